@@ -1,0 +1,6 @@
+//! Checks, previews and runs dbt fan-out models on BigQuery. ARCHITECTURE.md is the map.
+
+pub mod base;
+pub mod sql;
+pub mod template;
+pub mod warehouse;

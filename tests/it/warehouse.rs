@@ -1,0 +1,1 @@
+//! The REST client, against the emulator and the stand-in.
