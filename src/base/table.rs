@@ -19,6 +19,7 @@ pub struct Table {
     /// Tells a table from an earlier one of the same name.
     pub created: Option<jiff::Timestamp>,
     pub modified: Option<jiff::Timestamp>,
+    pub expires: Option<jiff::Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
