@@ -35,7 +35,8 @@ pub enum Work {
         from: TableName,
         to: TableName,
     },
-    /// Replaces the table's rows and columns with CSV that has no header.
+    /// Replaces the table's rows and columns with CSV that has no header, and whose rows end in `\n`.
+    /// An empty cell is NULL.
     Load {
         table: TableName,
         columns: Vec<Column>,

@@ -18,7 +18,7 @@ from local_bigquery import app
 from local_bigquery.catalog import tables
 from local_bigquery.engine import database, types
 from local_bigquery.errors import BigQueryError, from_exception
-from local_bigquery.jobs import copy, merge, query, runner, store
+from local_bigquery.jobs import copy, load, merge, query, runner, store
 from local_bigquery.models import (
     Job,
     JobConfiguration,
@@ -270,6 +270,15 @@ def add_nested_fields(
 
     alter(project, dataset, table, fields)
     add([], tables.columns(project, dataset, table), fields)
+
+
+# Any line ending inside a quoted CSV cell
+
+
+@around(load, "_csv")
+def end_rows_at_line_feeds(options: Callable[..., dict[str, object]], *arguments: object) -> object:
+    """DuckDB would take the file's first line ending for that of all rows, even a quoted one."""
+    return options(*arguments) | {"new_line": r"'\n'"}
 
 
 # Copies that keep the source's layout, and copies of one partition

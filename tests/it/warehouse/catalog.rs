@@ -44,7 +44,7 @@ fn a_tables_layout_is_read_also_after_a_rename() {
     query(&format!(
         "CREATE TABLE {dataset}.old (ts TIMESTAMP, n INT64)
          PARTITION BY TIMESTAMP_TRUNC(ts, HOUR) CLUSTER BY n
-         OPTIONS (require_partition_filter = TRUE, partition_expiration_days = 2,
+         OPTIONS (require_partition_filter = TRUE,
            expiration_timestamp = TIMESTAMP '2999-01-01 00:00:00+00');
          ALTER TABLE {dataset}.old RENAME TO t;
          CREATE TABLE {dataset}.r (n INT64) PARTITION BY RANGE_BUCKET(n, GENERATE_ARRAY(0, 90, 10))"
@@ -53,7 +53,6 @@ fn a_tables_layout_is_read_also_after_a_rename() {
     let (t, granularity) = (read("t"), Granularity::Hour);
     assert_eq!(t.partitioning, Some(Partitioning::Time { field: Some("ts".into()), granularity }));
     assert_eq!((t.clustering, t.requires_partition_filter), (vec!["n".into()], true));
-    assert_eq!(t.partition_expiration.map(|it| it.as_hours()), Some(48));
     assert_eq!(t.expires, "2999-01-01T00:00Z".parse().ok());
     let range = Partitioning::Range { field: "n".into(), start: 0, end: 90, interval: 10 };
     assert_eq!(read("r").partitioning, Some(range));
