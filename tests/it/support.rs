@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod emulator;
+pub mod stand_in;
 
 use std::sync::LazyLock;
 

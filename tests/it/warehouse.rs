@@ -1,18 +1,24 @@
 //! The client against the emulator, the stand-in and mocks, all on loopback.
 
 mod catalog;
+mod credentials;
+mod faults;
 mod jobs;
 mod lifecycle;
+mod limits;
+mod profile;
 
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use dbt_fanout::base::TableName;
 use dbt_fanout::warehouse::{Client, Job, JobRef, Profile, Query, Work};
+use serde_json::Value as Json;
 use tokio_util::sync::CancellationToken;
 
 use crate::support::block_on;
 use crate::support::emulator::{self, PROJECT};
+use crate::support::stand_in::{Backend, Config, StandIn};
 
 fn client() -> Client {
     client_of(emulator::endpoint())
@@ -20,6 +26,23 @@ fn client() -> Client {
 
 fn client_of(endpoint: &str) -> Client {
     Client::new(Profile::local(endpoint, PROJECT)).unwrap()
+}
+
+/// A client for `target` with the keys of `changes` set.
+fn client_for(mut target: Json, changes: Json) -> Client {
+    target.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    Client::new(Profile::parse(&(&target).into()).unwrap()).unwrap()
+}
+
+/// A stand-in with no emulator behind it.
+fn bare(config: Config) -> StandIn {
+    StandIn::start(Config { backend: Backend::Nothing(&["n"]), ..config })
+}
+
+/// The requests that `stand_in` saw, without job ids.
+fn lines(stand_in: &StandIn) -> Vec<String> {
+    let id = regex::Regex::new("dbt_fanout_[0-9a-f]+").unwrap();
+    stand_in.requests().iter().map(|request| id.replace(&request.line, "ID").into()).collect()
 }
 
 fn table(dataset: &str, table: &str) -> TableName {

@@ -123,7 +123,8 @@ fn a_failed_scripts_children_tell_what_it_committed() {
         BEGIN_TRANSACTION rows=None transaction=Some(2) permanent=false failed=false
         DELETE rows=Some(2) transaction=Some(2) permanent=true failed=false
         SELECT rows=None transaction=Some(2) permanent=false failed=true
-    "#]].assert_eq(&lines.collect::<String>());
+    "#]]
+    .assert_eq(&lines.collect::<String>());
     assert_eq!(select(&client, &format!("SELECT COUNT(*) FROM {dataset}.t")), ["2"]);
 }
 
