@@ -105,7 +105,14 @@ pub(super) async fn from_json(mut json: Json, scopes: &[String]) -> Result<Held,
     };
     // The crate's own message can quote a field's value.
     let invalid = |_| TokenError::lasting(format!("these are not valid `{kind}` credentials"));
-    Ok(Held { supply: Supply::Library(built.map_err(invalid)?), quota_project })
+    let held = Held { supply: Supply::Library(built.map_err(invalid)?), quota_project };
+    match held.secret().await {
+        // A key signs its own tokens, and the parser's error can quote a line of it.
+        Err(_) if kind == "service_account" => {
+            Err(TokenError::lasting("`private_key` is not an RSA private key in PEM"))
+        }
+        token => token.map(|_| held),
+    }
 }
 
 async fn from_machine(scopes: &[String]) -> Result<Held, TokenError> {

@@ -11,6 +11,7 @@ import time
 import urllib.parse
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
@@ -56,10 +57,10 @@ def attach_under_a_portable_name(_: object, connection: Cursor, project: str) ->
     project = urllib.parse.unquote(project)
     if project.lower() in DUCKDB_CATALOGS:
         raise BigQueryError("invalid", f"DuckDB reserves the name of the project {project}")
-    path = (settings.data_dir / urllib.parse.quote(project.lower(), safe="")).as_posix()
+    path = (settings.data_dir / urllib.parse.quote(project, safe="")).as_posix()
     options = f"(DATA_PATH '{path}/', DATA_INLINING_ROW_LIMIT 0)"
     source = f"'ducklake:{path}.ducklake' AS {database.quote(project)} {options}"
-    if not (settings.data_dir.parent / f"{path}.ducklake").exists():
+    if not Path(f"{path}.ducklake").exists():
         # A catalog is created apart, since queries under way would see it half made.
         with duckdb.connect() as scratch:
             scratch.execute(f"ATTACH {source}")
@@ -178,7 +179,8 @@ def record_child(
     try:
         statistics = run(cursor, tree, context, *rest)
     except Exception as error:
-        save(JobStatistics2(statementType=query.statement_type(tree)), from_exception(error))
+        failed = JobStatistics2.model_validate({"statementType": query.statement_type(tree)})
+        save(failed, from_exception(error))
         raise
     save(statistics, None)
     return statistics
@@ -320,4 +322,4 @@ def partition_id(layout: dict[str, dict]) -> str:
     raise BigQueryError("invalid", "Cannot read a partition of a table that is not partitioned")
 
 
-runner.HANDLERS.update({"copy": copy_table})
+vars(runner)["HANDLERS"]["copy"] = copy_table

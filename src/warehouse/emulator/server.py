@@ -63,7 +63,8 @@ def forget_last_run() -> None:
     database.execute("DROP SCHEMA emulator._results CASCADE; CREATE SCHEMA emulator._results")
     stopped = BigQueryError("stopped", "Job execution was cancelled: the emulator stopped")
     for (resource,) in database.fetch("SELECT resource FROM emulator.jobs WHERE state <> 'DONE'"):
-        store.save(runner._done(Job.model_validate_json(resource), JobStatistics(), stopped))
+        job = Job.model_validate_json(resource)
+        store.save(runner._done(job, JobStatistics.model_validate({}), stopped))
 
 
 async def serve(listener: socket.socket) -> None:

@@ -88,7 +88,12 @@ fn unpack(parent: &Path) -> std::io::Result<PathBuf> {
         if !path.exists() {
             let mut draft = tempfile::NamedTempFile::new_in(&directory)?;
             draft.write_all(text.as_bytes())?;
-            draft.persist(path)?;
+            // Another process may have been faster.
+            if let Err(failed) = draft.persist_noclobber(&path)
+                && !path.exists()
+            {
+                return Err(failed.error);
+            }
         }
     }
     Ok(directory)

@@ -14,6 +14,8 @@ type Keys = &'static [&'static str];
 
 pub(super) struct Reader<'a> {
     mapping: &'a Value,
+    /// What messages call the mapping.
+    name: String,
     findings: Rc<Findings>,
 }
 
@@ -28,7 +30,7 @@ const LONGEST: Duration = Duration::from_secs(365 * 86_400);
 
 impl<'a> Reader<'a> {
     pub fn new(mapping: &'a Value) -> Reader<'a> {
-        Reader { mapping, findings: Rc::default() }
+        Reader { mapping, name: "the target".to_owned(), findings: Rc::default() }
     }
 
     /// The errors, or else a key whose value is unknown.
@@ -47,7 +49,7 @@ impl<'a> Reader<'a> {
             let method = self.mapping.get("method").map(|method| method.span);
             let first = self.mapping.entries().first().map(|(key, _)| key.span);
             let span = method.or(first).unwrap_or(Span::NOWHERE).or(self.mapping.span);
-            let message = format!("the target has no `{}`", keys[0]);
+            let message = format!("{} has no `{}`", self.name, keys[0]);
             self.report(Diagnostic::new(Code::Profile, span, message).help(help));
         }
     }
@@ -76,14 +78,21 @@ impl<'a> Reader<'a> {
             return None;
         }
         convert(value).or_else(|| {
-            self.report(value.mismatch(key, expected));
+            match value.kind {
+                Kind::Int(..0) => self.reject(key, "is negative", &format!("write {expected}")),
+                _ => self.report(value.mismatch(key, expected)),
+            }
             None
         })
     }
 
     pub fn mapping(&self, key: &'static str) -> Option<Reader<'a>> {
         self.read(&[key], "a mapping", |mapping| {
-            mapping.as_map().map(|_| Reader { mapping, findings: self.findings.clone() })
+            mapping.as_map().map(|_| Reader {
+                mapping,
+                name: format!("`{key}`"),
+                findings: self.findings.clone(),
+            })
         })
     }
 

@@ -23,6 +23,7 @@ fn a_lost_reply_attaches_to_the_job_in_its_region() {
         let job = succeed(&client_of(stand_in.endpoint()), &sql("SELECT 1"));
         assert_eq!(job.reference.location.as_deref(), Some("europe-west2"));
         assert_eq!(lines(&stand_in), ["POST jobs", "POST jobs", "GET jobs/ID", "GET jobs/ID"]);
+        assert_eq!(stand_in.requests()[3].query["location"], "europe-west2");
         assert_eq!(stand_in.totals().jobs, 1);
     }
 }

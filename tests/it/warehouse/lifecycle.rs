@@ -3,7 +3,8 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use dbt_fanout::warehouse::Emulator;
 
@@ -24,30 +25,67 @@ fn users_share_one_emulator_that_ends_with_the_last_of_them() {
     }
     let parent = tempfile::tempdir().unwrap();
     let directory = parent.path().join("it's é");
-    let spawn = |directory: &Path| {
+    let spawn = || {
         let mut command = this_test(directory.to_str().unwrap());
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
         command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap()
     };
-    let mut other = spawn(&directory);
+    let has_joined = || fs::remove_file(directory.join("joined")).is_ok();
+    let read = |endpoint: &str| select(&client_of(endpoint), "SELECT n FROM `a.b:Shop`.d.t");
+
+    let mut killed = spawn();
     let racing = async { tokio::join!(Emulator::start(&directory), Emulator::start(&directory)) };
     let (first, second) = block_on(racing);
     let (first, second) = (first.unwrap(), second.unwrap());
-    assert_eq!(first.endpoint(), second.endpoint());
-    let client = client_of(first.endpoint());
-    succeed(&client, &sql("CREATE SCHEMA d; CREATE TABLE d.t AS SELECT 7 AS n"));
-
-    eventually(|| directory.join("joined").exists());
+    let endpoint = first.endpoint().to_owned();
+    assert_eq!(second.endpoint(), endpoint);
+    let client = client_of(&endpoint);
+    block_on(client.ensure_dataset("a.b:Shop", "d")).unwrap();
+    succeed(&client, &sql("CREATE TABLE `a.b:Shop`.d.t AS SELECT 7 AS n"));
+    eventually(has_joined);
     drop((first, second));
-    assert_eq!(select(&client, "SELECT n FROM d.t"), ["7"]);
-    other.kill().unwrap();
-    other.wait().unwrap();
+    assert_eq!(read(&endpoint), ["7"]);
+    killed.kill().unwrap();
+    killed.wait().unwrap();
 
     // This start meets the emulator as it stops.
     eventually(|| !directory.join("endpoint").exists());
-    let again = block_on(Emulator::start(&directory)).unwrap();
-    assert_eq!(select(&client_of(again.endpoint()), "SELECT n FROM d.t"), ["7"]);
-    drop(again);
+    let mut starter = spawn();
+    eventually(has_joined);
+    let last = block_on(Emulator::start(&directory)).unwrap();
+    interrupt(&mut starter);
+    assert_eq!(read(last.endpoint()), ["7"]);
+    assert!(block_on(client_of(last.endpoint()).tables("a.b:Shop", "d")).unwrap().is_some());
+    drop(last);
     assert!(!is_running(&directory));
+}
+
+/// As a terminal's Ctrl-C does, to the whole group of processes.
+fn interrupt(child: &mut Child) {
+    if cfg!(unix) {
+        let kill = format!("kill -s INT -- -{}", child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+    child.kill().unwrap();
+    child.wait().unwrap();
+}
+
+#[test]
+fn an_abandoned_start_leaves_nothing_running() {
+    let directory = tempfile::tempdir().unwrap();
+    let launched = async {
+        while !directory.path().join("running.lock").exists() || !is_running(directory.path()) {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    block_on(async {
+        tokio::select! {
+            started = Emulator::start(directory.path()) => drop(started.unwrap()),
+            () = launched => {}
+        }
+    });
+    eventually(|| !is_running(directory.path()));
 }
 
 #[test]

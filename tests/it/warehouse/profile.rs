@@ -24,7 +24,47 @@ fn all_mistakes_are_reported_with_help() {
         json!({"method": "service-account-json", "dataset": "d", "keyfile_json": {"a": 1}}),
         json!({"method": "external-oauth-wif", "dataset": "d", "token_endpoint": {"type": "okta"}}),
     ];
-    expect![[""]].assert_eq(&targets.map(errors).join("\n"));
+    expect![[r#"
+        profile: `type` has a value that dbt-fanout does not know
+        help: write `bigquery`
+        profile: the target has no `dataset`
+        help: add `dataset:` with the dataset that models are built in
+        profile: the target has no `method`
+        help: add `method: oauth` to use your gcloud login
+
+        invalid-type: `retries` must be a whole number from 0 up, but this is an integer
+        help: write a whole number from 0 up
+        profile: `schema` is another name for `dataset`
+        help: keep one of them
+        profile: `api_endpoint` would send credentials over plain HTTP beyond this machine
+        help: write an `https://` URL; `http://` is for localhost only
+        profile: `method` has a value that dbt-fanout does not know
+        help: did you mean `oauth-secrets`?
+        invalid-type: `scopes` must be a list of strings, but this is a string
+        help: write a list of strings
+        profile: `priority` has a value that dbt-fanout does not know
+        help: write `interactive` or `batch`
+        profile: `reservation` is not the path of a reservation
+        help: write `projects/PROJECT/locations/LOCATION/reservations/NAME`, or `none`
+        invalid-type: `timeout_seconds` must be a number of seconds from 0 up, but this is a string
+        help: write a number of seconds from 0 up
+
+        profile: the target has no `client_secret`
+        help: a `refresh_token` needs the `client_id` and `client_secret` that it was issued to
+
+        profile: `keyfile_json` has no `client_email`
+        help: give `keyfile_json` the contents of the service account's key file
+
+        profile: the target has no `workload_pool_provider_path`
+        help: add it, as `//iam.googleapis.com/projects/…/providers/NAME`
+        profile: the target has no `request_url`
+        help: `token_endpoint` needs `type: entra`, `request_url` and `request_data`
+        profile: the target has no `request_data`
+        help: `token_endpoint` needs `type: entra`, `request_url` and `request_data`
+        profile: `type` has a value that dbt-fanout does not know
+        help: write `entra`
+    "#]]
+    .assert_eq(&targets.map(errors).join("\n"));
 }
 
 #[test]
