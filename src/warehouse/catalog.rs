@@ -45,7 +45,7 @@ impl Client {
         };
         // Another run made it first, or our own attempt whose reply was lost.
         if (refusal.status == Some(StatusCode::CONFLICT)
-            || refusal.failure.cause == Cause::Transient)
+            || refusal.failure.cause == Cause::Conflict)
             && let Some(existing) = self.dataset(project, dataset).await?
         {
             return Ok(existing.location);

@@ -21,8 +21,12 @@ pub struct Failure {
 pub enum Cause {
     /// The table's DML queue or a rate limit: try a new job, with fewer at once.
     Pushback,
-    /// A concurrent change, or a fault of the service: try a new job.
+    /// Another job changed the table at the same time, and this statement did not commit.
+    Conflict,
+    /// A fault of the service. The statement under way may have committed.
     Transient,
+    /// The job outlived its time limit. The statement under way may have committed.
+    Timeout,
     Syntax,
     /// An unknown name or a wrong type, which does not depend on the data.
     Analysis,
@@ -54,17 +58,20 @@ const TEXTS: &[(&str, Cause)] = &[
     ("total number of DML jobs writing to a table", Cause::Pushback),
     ("too many concurrent queries", Cause::Pushback),
     ("jobs that can be queued", Cause::Pushback),
-    ("Could not serialize access", Cause::Transient),
-    ("Transaction is aborted due to concurrent update", Cause::Transient),
+    ("Could not serialize access", Cause::Conflict),
+    ("Transaction is aborted due to concurrent update", Cause::Conflict),
+    ("An internal error occurred", Cause::Transient),
+    ("Retrying may solve the problem", Cause::Transient),
+    ("Job timed out", Cause::Timeout),
     ("exceeded limit for bytes billed", Cause::BytesLimit),
     ("query is too complex", Cause::TooComplex),
     ("query is too large", Cause::TooComplex),
     ("Too many partitions produced by query", Cause::TooComplex),
     ("Too many query parameters", Cause::TooComplex),
     // The emulator's.
-    ("Transaction conflict", Cause::Transient),
-    ("write-write conflict", Cause::Transient),
-    ("Failed to commit DuckLake transaction", Cause::Transient),
+    ("Transaction conflict", Cause::Conflict),
+    ("write-write conflict", Cause::Conflict),
+    ("Failed to commit DuckLake transaction", Cause::Conflict),
     ("RecursionError", Cause::TooComplex),
     ("Max expression depth limit", Cause::TooComplex),
 ];
@@ -150,11 +157,13 @@ impl From<ErrorProto> for Failure {
             "backendError" | "internalError" | "jobBackendError" | "jobInternalError" => {
                 Cause::Transient
             }
+            // An exception inside the emulator.
+            "dontRetry" => Cause::Transient,
+            "timeout" => Cause::Timeout,
             "bytesBilledLimitExceeded" => Cause::BytesLimit,
             "accessDenied" => Cause::AccessDenied,
             "notFound" => Cause::NotFound,
-            // A job that outlives `jobTimeoutMs` is stopped too, but nobody asked for that.
-            "stopped" if !message.contains("timed out") => Cause::Cancelled,
+            "stopped" => Cause::Cancelled,
             "invalid" | "invalidQuery" if text.starts_with("Syntax error:") => Cause::Syntax,
             "invalid" | "invalidQuery" if ANALYSIS.is_match(text) => Cause::Analysis,
             // A script reports its statements' errors under its own reason.
@@ -203,7 +212,7 @@ mod tests {
         for (reason, message, cause) in [
             ("resourcesExceeded", "Too many DML statements outstanding against t", Cause::Pushback),
             ("quotaExceeded", "total number of DML jobs writing to a table", Cause::Pushback),
-            ("invalidQuery", "Query error: Could not serialize access to t", Cause::Transient),
+            ("invalidQuery", "Query error: Could not serialize access to t", Cause::Conflict),
             ("jobBackendError", "Retrying may solve the problem", Cause::Transient),
             ("resourcesExceeded", "too many subqueries or query is too complex", Cause::TooComplex),
             ("resourcesExceeded", "could not be executed in the allotted memory", Cause::Other),
@@ -211,7 +220,7 @@ mod tests {
             ("invalidQuery", "Query error: Unrecognized name: x at [3:5]", Cause::Analysis),
             ("invalidQuery", "Query error: Access Denied: Table t at [1:1]", Cause::AccessDenied),
             ("stopped", "Job execution was cancelled: User requested it", Cause::Cancelled),
-            ("stopped", "Job execution was cancelled: Job timed out after 1 sec", Cause::Other),
+            ("stopped", "Job execution was cancelled: Job timed out after 1 sec", Cause::Timeout),
             ("invalidQuery", "Bad int64 value: Unrecognized name: x", Cause::Other),
             ("invalidQuery", "Invalid input: syntax error while parsing value", Cause::Other),
             ("invalidQuery", "Could not cast parameter \"x\" to type DATE", Cause::Other),

@@ -59,7 +59,7 @@ fn a_failed_job_is_reported_and_never_run_again() {
     let client = client_of(stand_in.endpoint());
     for (fault, cause) in [
         (JobFault::BackendError, Cause::Transient),
-        (JobFault::Conflict, Cause::Transient),
+        (JobFault::Conflict, Cause::Conflict),
         (JobFault::Error("notFound", "Not found: Table d.t"), Cause::NotFound),
     ] {
         stand_in.fail_jobs(|_| true, fault, 1);
@@ -88,7 +88,8 @@ fn injected_failures_leave_what_their_children_say() {
     ] {
         stand_in.fail_jobs(|job| job.writes.is_some(), fault, 1);
         let job = run(&client, &sql(script));
-        assert_eq!(job.failure.unwrap().cause, Cause::Transient);
+        let cause = if fault == JobFault::Conflict { Cause::Conflict } else { Cause::Transient };
+        assert_eq!(job.failure.unwrap().cause, cause);
         stand_in.fail_calls("GET jobs", CallFault::EmptyPage, 1);
         stand_in.fail_calls("GET jobs", CallFault::ShortPage, 1);
         let children = block_on(client.children(&job.reference)).unwrap();

@@ -155,7 +155,7 @@ fn a_session_holds_a_transaction_across_jobs_and_a_rival_conflicts() {
     assert_eq!(select(&client, &format!("SELECT n FROM {dataset}.t")), ["1"]);
     query(&update);
     let commit = run(&client, &within(Session::Join(id), "COMMIT TRANSACTION"));
-    assert_eq!(commit.failure.map(|it| it.cause), Some(Cause::Transient));
+    assert_eq!(commit.failure.map(|it| it.cause), Some(Cause::Conflict));
 }
 
 #[test]

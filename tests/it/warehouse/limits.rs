@@ -101,8 +101,7 @@ fn cancelling_stops_jobs_on_the_server_and_sends_no_more() {
 #[test]
 fn a_table_takes_twenty_two_merges_and_one_transaction() {
     let transaction = format!("BEGIN TRANSACTION; {MERGE}; COMMIT TRANSACTION");
-    for (text, cause, refused) in
-        [(MERGE, Cause::Pushback, 8), (&transaction, Cause::Transient, 29)]
+    for (text, cause, refused) in [(MERGE, Cause::Pushback, 8), (&transaction, Cause::Conflict, 29)]
     {
         let stand_in = bare(Config { rival_transactions: true, ..asynchronous() });
         stand_in.hold(|job| job.writes.as_deref() == Some("d.t"));

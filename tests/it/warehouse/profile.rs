@@ -32,7 +32,7 @@ fn all_mistakes_are_reported_with_help() {
         profile: the target has no `method`
         help: add `method: oauth` to use your gcloud login
 
-        invalid-type: `retries` must be a whole number from 0 up, but this is an integer
+        profile: `retries` is negative
         help: write a whole number from 0 up
         profile: `schema` is another name for `dataset`
         help: keep one of them
@@ -57,9 +57,9 @@ fn all_mistakes_are_reported_with_help() {
 
         profile: the target has no `workload_pool_provider_path`
         help: add it, as `//iam.googleapis.com/projects/…/providers/NAME`
-        profile: the target has no `request_url`
+        profile: `token_endpoint` has no `request_url`
         help: `token_endpoint` needs `type: entra`, `request_url` and `request_data`
-        profile: the target has no `request_data`
+        profile: `token_endpoint` has no `request_data`
         help: `token_endpoint` needs `type: entra`, `request_url` and `request_data`
         profile: `type` has a value that dbt-fanout does not know
         help: write `entra`
