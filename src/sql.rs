@@ -1,94 +1,63 @@
-//! BigQuery's SQL: tokens, parameters, certain syntax errors, and columns. All of it tolerates
-//! half-typed text, and what it cannot tell is unknown, never an error.
+//! BigQuery's SQL: tokens, parameters, certain syntax errors, columns, and what names mean. All of it
+//! tolerates half-typed text, and what it cannot tell is unknown, never an error.
+//!
+//! Text becomes `token`s, then `lexeme`s. `syntax` checks those directly. `parse` builds an `ast`
+//! from them, which `bind` walks to resolve names and infer types. Offsets are bytes of the SQL.
+
+mod ast;
+mod bind;
+mod call;
+mod completion;
+mod function;
+mod lexeme;
+mod parse;
+mod script;
+mod semantics;
+mod syntax;
+mod token;
+mod typing;
 
 use std::sync::Arc;
 
-use crate::base::{Column, DataType, ScalarType, TextRange};
+pub use call::{CallSite, call_at};
+pub use completion::{Completion, Expected, RangeVariable, VisibleColumn, completion};
+pub use function::Function;
+pub use lexeme::{DATE_PARTS, RESERVED_WORDS, UNRESERVED_KEYWORDS, is_reserved};
+pub use parse::parse_type;
+pub use script::{
+    ObjectKind, Statement, StatementKind, TablePath, declared_variables, mutated_tables,
+    only_reads, statements,
+};
+pub use semantics::{Cte, Meaning, Occurrence, Origin, Semantics, TableRead, UnknownColumn};
+pub use syntax::{SyntaxError, syntax_errors};
+pub use token::{Token, TokenKind, is_identifier, parameters, significant_tokens, tokenize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum TokenKind {
-    Whitespace,
-    Comment,
-    /// A keyword or a bare identifier.
-    Word,
-    QuotedIdentifier,
-    /// A string or bytes literal of any form.
-    String,
-    Number,
-    /// `@name`.
-    Parameter,
-    /// `@@name`.
-    SystemVariable,
-    Punctuation,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Token<'a> {
-    pub kind: TokenKind,
-    pub text: &'a str,
-    pub range: TextRange,
-}
-
-impl Token<'_> {
-    pub fn is_trivia(&self) -> bool {
-        matches!(self.kind, TokenKind::Whitespace | TokenKind::Comment)
-    }
-
-    /// Whether this is the keyword (in any letter case) or the punctuation `text`.
-    pub fn is(&self, text: &str) -> bool {
-        todo!()
-    }
-}
-
-/// Every byte of `sql` is in exactly one token.
-pub fn tokenize(sql: &str) -> impl Iterator<Item = Token<'_>> {
-    std::iter::empty()
-}
-
-/// The tokens that are neither white space nor comments.
-pub fn significant_tokens(sql: &str) -> impl Iterator<Item = Token<'_>> {
-    tokenize(sql).filter(|token| !token.is_trivia())
-}
-
-/// Each use of a parameter: its name, and its range with the `@`.
-pub fn parameters(sql: &str) -> impl Iterator<Item = (&str, TextRange)> {
-    std::iter::empty()
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct SyntaxError {
-    pub range: TextRange,
-    pub message: String,
-    pub help: String,
-}
-
-/// The errors that BigQuery is certain to report, in a query or a script.
-pub fn syntax_errors(sql: &str) -> Vec<SyntaxError> {
-    todo!()
-}
-
-/// Reads a type such as `numeric(10, 2)` or `ARRAY<STRUCT<a INT64>>`.
-pub fn parse_type(text: &str) -> Option<DataType> {
-    todo!()
-}
+use crate::base::{Column, ScalarType};
 
 /// What a query can refer to outside itself.
 pub trait Catalog {
-    /// `path` is unquoted and split at its dots, such as `["proj", "ds", "orders"]`.
+    /// `path` is unquoted and split at its dots, such as `["proj", "ds", "orders"]`. A `STRUCT`
+    /// whose fields are known only in part must be given as `Unknown`.
     fn table(&self, path: &[&str]) -> Columns;
 
     fn parameter(&self, name: &str) -> Option<ScalarType>;
+
+    /// Whether `name` may be a script variable that is declared before this SQL, in a header.
+    fn has_variable(&self, _name: &str) -> bool {
+        false
+    }
 }
 
 /// The columns of a table or a query, as far as they are known.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Columns {
+    /// A type can be unknown in part, as in an array of an unknown element.
     pub known: Arc<[Column]>,
     /// Whether it is certain that there are no others.
     pub complete: bool,
 }
 
-/// The columns that a query yields, in order.
+/// The columns that a query yields, in order. A script yields those of its last statement.
 pub fn columns(sql: &str, catalog: &dyn Catalog) -> Columns {
-    todo!()
+    bind::Binder::new(catalog, bind::Purpose::Columns).script(&parse::parse(sql))
 }
