@@ -16,7 +16,7 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 from local_bigquery import app
-from local_bigquery.catalog import tables
+from local_bigquery.catalog import ddl, tables
 from local_bigquery.engine import database, types
 from local_bigquery.errors import BigQueryError, from_exception
 from local_bigquery.jobs import copy, load, merge, query, runner, store
@@ -281,6 +281,20 @@ def add_nested_fields(
 def end_rows_at_line_feeds(options: Callable[..., dict[str, object]], *arguments: object) -> object:
     """DuckDB would take the file's first line ending for that of all rows, even a quoted one."""
     return options(*arguments) | {"new_line": r"'\n'"}
+
+
+# Partitioning by integer range
+
+
+@around(ddl, "_partitioning")
+def read_range_buckets(read: Callable[..., object], clause: exp.PartitionedByProperty) -> object:
+    """The emulator has renamed the function by now, and would record partitioning by day."""
+    if not clause.this.name.lower().endswith(".range_bucket"):
+        return read(clause)
+    column, series = clause.this.expressions
+    start, end, *step = (bound.sql() for bound in series.expressions)
+    buckets = {"start": start, "end": end, "interval": step[0] if step else "1"}
+    return {"rangePartitioning": {"field": column.name, "range": buckets}}
 
 
 # Copies that keep the source's layout, and copies of one partition

@@ -31,6 +31,8 @@ pub(super) fn launch(directory: &Path, log: File) -> anyhow::Result<Child> {
         .env("PATH", env::join_paths(path)?)
         .env("PYTHONUTF8", "1")
         .env("NO_COLOR", "1")
+        // Without cached bytecode, every start compiles all the packages again.
+        .env_remove("PYTHONDONTWRITEBYTECODE")
         .stdin(Stdio::null())
         .stdout(log.try_clone()?)
         .stderr(log);

@@ -47,14 +47,14 @@ fn a_tables_layout_is_read_also_after_a_rename() {
          OPTIONS (require_partition_filter = TRUE,
            expiration_timestamp = TIMESTAMP '2999-01-01 00:00:00+00');
          ALTER TABLE {dataset}.old RENAME TO t;
-         CREATE TABLE {dataset}.r (n INT64) PARTITION BY RANGE_BUCKET(n, GENERATE_ARRAY(0, 90, 10))"
+         CREATE TABLE {dataset}.r (n INT64) PARTITION BY RANGE_BUCKET(n, GENERATE_ARRAY(-10, 90, 10))"
     ));
     let read = |name| block_on(client.table(&table(&dataset, name))).unwrap().unwrap();
     let (t, granularity) = (read("t"), Granularity::Hour);
     assert_eq!(t.partitioning, Some(Partitioning::Time { field: Some("ts".into()), granularity }));
     assert_eq!((t.clustering, t.requires_partition_filter), (vec!["n".into()], true));
     assert_eq!(t.expires, "2999-01-01T00:00Z".parse().ok());
-    let range = Partitioning::Range { field: "n".into(), start: 0, end: 90, interval: 10 };
+    let range = Partitioning::Range { field: "n".into(), start: -10, end: 90, interval: 10 };
     assert_eq!(read("r").partitioning, Some(range));
 }
 
