@@ -1,6 +1,7 @@
 //! Checks, previews and runs dbt fan-out models on BigQuery. ARCHITECTURE.md is the map.
 
 pub mod base;
+pub mod project;
 pub mod sql;
 pub mod template;
 pub mod warehouse;

@@ -61,6 +61,7 @@ codes! {
     MissingKey = "missing-key", Error;
     UnknownKey = "unknown-key", Warning;
     UnknownMaterialization = "unknown-materialization", Error;
+    InvalidSeed = "invalid-seed", Error;
 
     ExecuteExtMaterialization = "execute-ext-materialization", Error;
     VariableSetConflict = "variable-set-conflict", Error;

@@ -1,0 +1,310 @@
+//! A dbt project: its files, its nodes with their merged configs, and the graph.
+//!
+//! A [`Project`] is a snapshot that computes on demand. Loading lists the files and reads only
+//! `dbt_project.yml` and the profile; a node is parsed when first asked for. Parsing a node never
+//! looks at another node, so an edit to a model invalidates that node alone.
+
+mod config;
+mod context;
+mod files;
+mod graph;
+mod index;
+mod node;
+mod options;
+mod package;
+mod parse;
+mod select;
+mod target;
+pub mod yaml;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use rayon::prelude::*;
+
+pub use config::Config;
+pub use context::{Context, Surroundings};
+pub use files::{File, Files};
+pub use graph::Graph;
+pub use node::{Declaration, Node, NodeId, NodeKind};
+pub use options::{Invocation, Options, Vars};
+pub use package::{Package, Resource, Role};
+pub use select::Selection;
+pub use target::Target;
+
+use crate::base::{Diagnostic, FileId, Reference, Span, Value};
+use crate::template::Macros;
+use index::Index;
+
+pub const PROJECT_FILE: &str = "dbt_project.yml";
+
+/// Cloning copies pointers, and shares all that has been computed.
+#[derive(Clone)]
+pub struct Project {
+    files: Files,
+    setup: Arc<Setup>,
+    macros: Arc<OnceLock<Arc<Macros>>>,
+    index: Arc<OnceLock<Index>>,
+    nodes: OnceLock<Vec<Arc<OnceLock<Node>>>>,
+}
+
+/// What an edit invalidated.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Stale {
+    Nothing,
+    /// These nodes. Every `NodeId` keeps its meaning.
+    Nodes(Vec<NodeId>),
+    /// Whatever called a macro of this file. Every `NodeId` keeps its meaning.
+    Macros(FileId),
+    Everything,
+}
+
+/// What loading finds out before any node is looked at.
+struct Setup {
+    options: Options,
+    target: Target,
+    /// The root project comes first.
+    packages: Vec<Arc<Package>>,
+    fatal: Option<Diagnostic>,
+    problems: Vec<Diagnostic>,
+}
+
+impl Project {
+    /// The nearest directory at or above `start` that holds a `dbt_project.yml`.
+    pub fn find_root(start: &Path) -> Option<&Path> {
+        start.ancestors().find(|directory| directory.join(PROJECT_FILE).is_file())
+    }
+
+    pub fn load(options: Options) -> Project {
+        Project::from_files(options, Files::default())
+    }
+
+    /// The project as it is on disk now, with this snapshot's unsaved texts.
+    pub fn reload(&self, options: Options) -> Project {
+        Project::from_files(options, self.files.forgetting_disk())
+    }
+
+    /// The same texts, read in another way.
+    pub fn with_options(&self, options: Options) -> Project {
+        Project::from_files(options, self.files.clone())
+    }
+
+    fn from_files(options: Options, mut files: Files) -> Project {
+        let setup = Arc::new(Setup::load(options, &mut files));
+        let (macros, index, nodes) = Default::default();
+        Project { files, setup, macros, index, nodes }
+    }
+
+    /// Gives a file its unsaved text or, with `None`, has it read from disk again.
+    pub fn edit(&mut self, path: &Path, text: Option<&str>) -> Stale {
+        let Some(old) = self.files.replace(path, text) else { return Stale::Nothing };
+        let file = self.files[old.id].clone();
+        match old.role.get().filter(|_| text.is_some() || path.exists()) {
+            Some(Role::Model | Role::Seed) => {
+                let ids = self.nodes_in(file.id).to_vec();
+                self.forget(|id, _| ids.contains(&id));
+                Stale::Nodes(ids)
+            }
+            Some(Role::Macros) if self.defines_the_same_macros(&old, &file) => {
+                self.macros = Arc::default();
+                self.forget(|_, node| node.macro_files.contains(&file.id));
+                Stale::Macros(file.id)
+            }
+            Some(Role::Macros) => {
+                (self.macros, self.index, self.nodes) = Default::default();
+                Stale::Everything
+            }
+            Some(Role::Properties) => {
+                (self.index, self.nodes) = Default::default();
+                Stale::Everything
+            }
+            None => {
+                *self = self.with_options(self.options().clone());
+                Stale::Everything
+            }
+        }
+    }
+
+    fn defines_the_same_macros(&self, old: &File, new: &File) -> bool {
+        let names = |file: &File| -> Vec<Arc<str>> {
+            file.macros(&self.package_of(file).name).0.iter().map(|it| it.name.clone()).collect()
+        };
+        names(old) == names(new)
+    }
+
+    fn forget(&mut self, is_stale: impl Fn(NodeId, &Node) -> bool) {
+        for (slot, id) in self.nodes.get_mut().into_iter().flatten().zip((0..).map(NodeId)) {
+            // An older snapshot may yet fill a slot that it shares, from its own text.
+            let is_shared = Arc::strong_count(slot) > 1;
+            if slot.get().map_or(is_shared, |node| is_stale(id, node)) {
+                *slot = Arc::default();
+            }
+        }
+    }
+
+    /// Why this is no usable project, if it is not.
+    pub fn fatal(&self) -> Option<&Diagnostic> {
+        self.setup.fatal.as_ref()
+    }
+
+    /// What is wrong with the project outside its nodes.
+    pub fn problems(&self) -> Vec<Diagnostic> {
+        let mut problems = [&self.setup.problems[..], &self.index().problems].concat();
+        for (package, file) in self.files_of(Role::Macros) {
+            let (macros, errors) = file.macros(&package.name);
+            problems.extend_from_slice(errors);
+            // A package's macros for other warehouses are none of the user's business.
+            if package.is_root {
+                problems.extend(macros.iter().filter_map(|it| it.syntax_error()).cloned());
+            }
+        }
+        problems
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.setup.options
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.setup.target
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
+    pub fn root(&self) -> &Arc<Package> {
+        &self.setup.packages[0]
+    }
+
+    pub fn packages(&self) -> &[Arc<Package>] {
+        &self.setup.packages
+    }
+
+    /// The innermost package that holds `file`, or else the root.
+    pub fn package_of(&self, file: &File) -> &Arc<Package> {
+        let mut installed = self.packages()[1..].iter();
+        installed.find(|package| file.path.starts_with(&package.directory)).unwrap_or(self.root())
+    }
+
+    /// Where commands keep what they write.
+    pub fn target_directory(&self) -> PathBuf {
+        let configured = self.root().settings.get("target-path").and_then(Value::as_str);
+        let path = self.options().target_path.as_deref().or(configured.map(Path::new));
+        self.root().directory.join(path.unwrap_or(Path::new("target")))
+    }
+
+    /// Replaces a JSON file of the target directory in one step, so that two runs never leave a mix.
+    pub fn write_artifact(
+        &self,
+        name: &str,
+        content: &impl serde::Serialize,
+    ) -> anyhow::Result<()> {
+        let directory = self.target_directory();
+        std::fs::create_dir_all(&directory)?;
+        // Unlike the default of `tempfile`, this gives the file the usual permissions.
+        let file =
+            tempfile::Builder::new().make_in(&directory, |path| std::fs::File::create_new(path))?;
+        let mut writer = std::io::BufWriter::with_capacity(1 << 16, file);
+        serde_json::to_writer(&mut writer, content)?;
+        writer.into_inner()?.persist(directory.join(name))?;
+        Ok(())
+    }
+
+    /// A file's path for people: from the project's root, with forward slashes.
+    pub fn display_path(&self, file: FileId) -> String {
+        let path = &*self.files[file].path;
+        files::slashed(path.strip_prefix(&self.root().directory).unwrap_or(path))
+    }
+
+    fn files_of(&self, role: Role) -> impl Iterator<Item = (&Arc<Package>, &Arc<File>)> {
+        self.packages().iter().flat_map(move |package| {
+            let resources = package.resources.iter().filter(move |it| it.role == role);
+            resources.map(move |resource| (package, &self.files[resource.file]))
+        })
+    }
+
+    pub fn macros(&self) -> &Arc<Macros> {
+        self.macros.get_or_init(|| {
+            let of_package = |package: &Arc<Package>| {
+                let files = package.resources.par_iter().filter(|it| it.role == Role::Macros);
+                let macros = files.flat_map_iter(|it| &self.files[it.file].macros(&package.name).0);
+                (package.name.clone(), macros.cloned().collect())
+            };
+            let packages = self.packages().iter().map(of_package).collect();
+            Arc::new(Macros::new(self.root().name.clone(), packages, self.root().dispatch()))
+        })
+    }
+
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| Index::build(self))
+    }
+
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = NodeId> + use<> {
+        (0..self.index().declarations.len() as u32).map(NodeId)
+    }
+
+    /// The one way to work on nodes in parallel. It first builds what they all need, since that
+    /// takes rayon's workers, which would otherwise be stuck waiting for it.
+    pub fn in_parallel(&self, ids: Vec<NodeId>) -> impl IndexedParallelIterator<Item = NodeId> {
+        self.macros();
+        self.index();
+        ids.into_par_iter()
+    }
+
+    pub fn declaration(&self, id: NodeId) -> &Declaration {
+        &self.index().declarations[id.index()]
+    }
+
+    pub fn node(self: &Arc<Project>, id: NodeId) -> &Node {
+        let slots = self.nodes.get_or_init(|| self.ids().map(|_| Arc::default()).collect());
+        slots[id.index()].get_or_init(|| parse::node(self, id))
+    }
+
+    /// The nodes that `file` defines or describes.
+    pub fn nodes_in(&self, file: FileId) -> &[NodeId] {
+        self.index().by_file.get(&file).map_or(&[], Vec::as_slice)
+    }
+
+    /// The enabled node that `reference` means when a node of `package` calls it `at` some place.
+    pub fn lookup(
+        self: &Arc<Project>,
+        package: &Package,
+        reference: &Reference,
+        at: Span,
+    ) -> Result<NodeId, Diagnostic> {
+        index::lookup(self, package, reference, at)
+    }
+
+    /// The nodes that `id` reads. A reference that leads nowhere is left out.
+    pub fn parents(self: &Arc<Project>, id: NodeId) -> Vec<NodeId> {
+        let package = &self.declaration(id).package;
+        let references = self.node(id).references.iter();
+        let found =
+            references.filter_map(|(reference, at)| self.lookup(package, reference, *at).ok());
+        itertools::Itertools::unique(found).collect()
+    }
+}
+
+impl Setup {
+    fn load(options: Options, files: &mut Files) -> Setup {
+        let mut problems = Vec::new();
+        let project_file = files.open(&options.project_dir.join(PROJECT_FILE));
+        let written = project_file.yaml();
+        let target = Target::load(&options, files, written.as_ref().unwrap_or(&Value::NULL));
+        let root = Package::load(&options, &target, files, &options.project_dir, &mut problems);
+        let (root, fatal) = match root {
+            Ok(root) => (root, target.other_adapter()),
+            Err(fatal) => (Package::empty(&options.project_dir), Some(fatal)),
+        };
+        let installed = root.installed_directories();
+        let mut packages = vec![Arc::new(root)];
+        for directory in installed {
+            match Package::load(&options, &target, files, &directory, &mut problems) {
+                Ok(package) => packages.push(Arc::new(package)),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        Setup { options, target, packages, fatal, problems }
+    }
+}

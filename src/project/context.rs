@@ -1,0 +1,213 @@
+//! Answers a template's questions about the project.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Config, Declaration, NodeId, Package, Project};
+use crate::base::{Diagnostic, Reference, Relation, Span, Value};
+use crate::template::{Host, LogLevel, Phase, Scope, Warehouse};
+
+/// The host of every template outside YAML.
+pub struct Context {
+    project: Arc<Project>,
+    package: Arc<Package>,
+    subject: Option<Subject>,
+    phase: Phase,
+    surroundings: Surroundings,
+}
+
+/// The node being rendered, as far as it is known.
+struct Subject {
+    id: NodeId,
+    config: Config,
+    this: Relation,
+}
+
+/// What a command adds to the project. The default is the editor's: no warehouse, and no log.
+#[derive(Clone, Default)]
+pub struct Surroundings {
+    /// The answer of `is_incremental()`.
+    pub is_incremental: bool,
+    pub warehouse: Option<Arc<dyn Warehouse>>,
+    pub log: Option<Log>,
+    /// Further names for the template, such as `results`.
+    pub globals: Vec<(&'static str, Value)>,
+}
+
+type Log = Arc<dyn Fn(LogLevel, &str) + Send + Sync>;
+
+impl Context {
+    /// For compiling a node, or one of its hooks.
+    pub fn of_node(project: &Arc<Project>, id: NodeId, surroundings: Surroundings) -> Scope {
+        let node = project.node(id);
+        let subject = Subject { id, config: node.config.clone(), this: node.relation.clone() };
+        let package = &project.declaration(id).package;
+        Context::scope(project, package, Some(subject), Phase::Compile, surroundings)
+    }
+
+    /// For a macro that runs on its own.
+    pub fn of_package(
+        project: &Arc<Project>,
+        package: &Arc<Package>,
+        surroundings: Surroundings,
+    ) -> Scope {
+        Context::scope(project, package, None, Phase::Compile, surroundings)
+    }
+
+    pub(super) fn parsing(
+        project: &Arc<Project>,
+        id: NodeId,
+        config: Config,
+        this: Relation,
+    ) -> Scope {
+        let (package, subject) = (&project.declaration(id).package, Subject { id, config, this });
+        Context::scope(project, package, Some(subject), Phase::Parse, Surroundings::default())
+    }
+
+    /// For the macros that name relations.
+    pub(super) fn naming(project: &Arc<Project>, package: &Arc<Package>) -> Scope {
+        Context::scope(project, package, None, Phase::Parse, Surroundings::default())
+    }
+
+    fn scope(
+        project: &Arc<Project>,
+        package: &Arc<Package>,
+        subject: Option<Subject>,
+        phase: Phase,
+        surroundings: Surroundings,
+    ) -> Scope {
+        let (macros, name) = (Some(project.macros().clone()), package.name.clone());
+        let (project, package) = (project.clone(), package.clone());
+        let host = Arc::new(Context { project, package, subject, phase, surroundings });
+        Scope { macros, package: name, phase, host }
+    }
+
+    fn marks_relations(&self) -> bool {
+        self.subject.as_ref().is_some_and(|Subject { config, .. }| {
+            let is_fan_out = matches!(config.materialized(), Some("incremental_ext" | "script"));
+            config.get("mark_relations").and_then(Value::as_bool).unwrap_or(is_fan_out)
+        })
+    }
+}
+
+impl Host for Context {
+    fn resolve(&self, reference: &Reference, at: Span) -> Result<Relation, Diagnostic> {
+        if let (Phase::Parse, Some(subject)) = (self.phase, &self.subject) {
+            // As in dbt, which knows no other node yet.
+            return Ok(subject.this.clone());
+        }
+        if self.phase == Phase::Parse {
+            return Ok(Relation::cte(marker(reference)));
+        }
+        let node = self.project.node(self.project.lookup(&self.package, reference, at)?);
+        if node.is_ephemeral() {
+            return Ok(Relation::cte(node.cte_name()));
+        }
+        let marker = self.marks_relations().then(|| marker(reference));
+        Ok(Relation { marker, ..node.relation.clone() })
+    }
+
+    fn var(&self, name: &str) -> Option<Value> {
+        let given = self.project.options().vars.value();
+        find_var(std::iter::once(given).chain(self.project.vars_for(&self.package)), name)
+    }
+
+    fn env_var(&self, name: &str) -> Option<String> {
+        self.project.options().env_var(name)
+    }
+
+    fn config(&self, key: &str) -> Option<Value> {
+        self.subject.as_ref()?.config.get(key).cloned()
+    }
+
+    fn global(&self, name: &str) -> Option<Value> {
+        if let Some((_, value)) = self.surroundings.globals.iter().find(|it| it.0 == name) {
+            return Some(value.clone());
+        }
+        let target = self.project.target();
+        Some(match (name, &self.subject) {
+            ("target", _) => target.context.clone(),
+            ("project_name", _) => self.project.root().name.clone().into(),
+            ("this", Some(subject)) => subject.this.clone().into(),
+            ("database", Some(subject)) => subject.this.parts[0].clone().into(),
+            ("schema", Some(subject)) => subject.this.parts[1].clone().into(),
+            ("database", None) => target.project.clone().into(),
+            ("schema", None) => target.dataset.clone().into(),
+            ("model", Some(Subject { id, config, this })) => {
+                describe(&self.project, self.project.declaration(*id), config, this)
+            }
+            _ => return self.project.options().invocation.global(name),
+        })
+    }
+
+    fn is_incremental(&self) -> Result<bool, String> {
+        Ok(self.surroundings.is_incremental)
+    }
+
+    fn log(&self, level: LogLevel, message: &str) {
+        self.surroundings.log.iter().for_each(|log| log(level, message));
+    }
+
+    fn warehouse(&self) -> Option<&dyn Warehouse> {
+        self.surroundings.warehouse.as_deref()
+    }
+}
+
+impl Project {
+    /// The maps of vars that the nodes of `package` see, the strongest first.
+    pub(super) fn vars_for<'a>(&'a self, package: &'a Package) -> impl Iterator<Item = &'a Value> {
+        self.root().vars_for(&package.name).chain(package.vars_for(&package.name))
+    }
+}
+
+/// Unlike a config, a var that is null is set.
+pub(super) fn find_var<'a>(maps: impl Iterator<Item = &'a Value>, name: &str) -> Option<Value> {
+    let mut entries = maps.flat_map(Value::entries);
+    entries.find(|(key, _)| key.as_str() == Some(name)).map(|(_, value)| value.clone())
+}
+
+/// Such as `ref:orders`, in letters, digits and underscores.
+fn marker(reference: &Reference) -> Arc<str> {
+    let (kind, parts) = match reference {
+        Reference::Ref { package, name, version } => {
+            let version = version.as_ref().map(|version| format!("v{version}").into());
+            ("ref", [package.clone(), Some(name.clone()), version])
+        }
+        Reference::Source { source, table } => {
+            ("source", [Some(source.clone()), Some(table.clone()), None])
+        }
+    };
+    let clean = |part: Arc<str>| {
+        let words = part.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        words.filter(|word| !word.is_empty()).join("_").trim_matches('_').to_owned()
+    };
+    format!("{kind}:{}", parts.into_iter().flatten().map(clean).join(":")).into()
+}
+
+/// The node as templates see it, in `model` and in the macros that name relations.
+pub(super) fn describe(
+    project: &Project,
+    node: &Declaration,
+    config: &Config,
+    this: &Relation,
+) -> Value {
+    let [database, schema, alias] = this.parts.clone();
+    let configured = |key, default| config.get(key).cloned().unwrap_or(default);
+    Value::map([
+        ("name", node.name.clone().into()),
+        ("resource_type", node.kind.as_str().into()),
+        ("package_name", node.package.name.clone().into()),
+        ("unique_id", node.unique_id.clone().into()),
+        ("fqn", Value::list(node.fqn.iter().cloned())),
+        ("path", node.path.clone().into()),
+        ("original_file_path", project.display_path(node.span.file).into()),
+        ("database", database.into()),
+        ("schema", schema.into()),
+        ("alias", alias.into()),
+        ("version", Value::NULL),
+        ("tags", configured("tags", Value::list::<Value>([]))),
+        ("meta", configured("meta", Value::map::<Value>([]))),
+        ("config", config.to_value()),
+    ])
+}
