@@ -1,6 +1,9 @@
 //! Checks, previews and runs dbt fan-out models on BigQuery. ARCHITECTURE.md is the map.
 
+pub mod analysis;
 pub mod base;
+pub mod check;
+pub mod config;
 pub mod project;
 pub mod sql;
 pub mod template;

@@ -1,0 +1,158 @@
+//! Findings for a project: the errors of the layers below, and the rules that need compiled SQL.
+
+mod columns;
+mod names;
+mod parameters;
+
+use rayon::prelude::*;
+
+use crate::analysis::{self, Analysis, Compiled};
+use crate::base::{Code, Diagnostic, Severity};
+use crate::config::Materialization;
+use crate::project::{Graph, NodeId, NodeKind, Surroundings};
+use crate::sql;
+
+/// Everything, in order of place.
+pub fn project(analysis: &Analysis) -> Vec<Diagnostic> {
+    let of_nodes = nodes(analysis, analysis.project().ids().collect());
+    sorted(analysis, [of_nodes, outside_nodes(analysis)].concat())
+}
+
+/// What the nodes `ids` show, wherever the culprit is written.
+pub fn nodes(analysis: &Analysis, ids: Vec<NodeId>) -> Vec<Diagnostic> {
+    sorted(
+        analysis,
+        analysis.project().in_parallel(ids).flat_map_iter(|id| node(analysis, id)).collect(),
+    )
+}
+
+/// What no single node shows. This parses the whole project.
+pub fn outside_nodes(analysis: &Analysis) -> Vec<Diagnostic> {
+    let project = analysis.project();
+    if let Some(fatal) = project.fatal() {
+        return vec![fatal.clone()];
+    }
+    let graph = Graph::whole(project);
+    let mut findings = project.problems();
+    findings.extend(graph.cycles(project));
+    findings.extend(names::clashes(project, graph.ids()));
+    // Offline work needs no profile, but one that is there and broken changes every table's name.
+    if let (true, Err(problem)) = (project.target().has_profile, &project.target().output) {
+        let span = problem.span.or(project.root().settings.span);
+        findings.push(Diagnostic { severity: Severity::Warning, span, ..problem.clone() });
+    }
+    findings
+}
+
+/// Why the nodes `ids` must not be run, if they must not. These are errors, whatever `check` calls them.
+pub fn refusals(analysis: &Analysis, ids: &[NodeId]) -> Vec<Diagnostic> {
+    let project = analysis.project();
+    let mut findings = nodes(analysis, ids.to_vec());
+    let graph = Graph::upstream_of(project, ids.to_vec());
+    findings.extend(project.problems());
+    findings.extend(graph.cycles(project));
+    findings.extend(names::clashes(project, names::with_namesakes(project, graph.ids())));
+    for id in graph.ids() {
+        let (node, is_selected) = (project.node(id), ids.binary_search(&id).is_ok());
+        // A broken node upstream may have another name than it seems to.
+        if is_selected || graph.children(id).iter().any(|child| ids.binary_search(child).is_ok()) {
+            findings.extend(node.errors.iter().cloned());
+            let unknown = node.unknown.as_ref().map(|it| (it.span, it.reason.as_str()));
+            let unset = is_selected.then(|| analysis.config(id).unknown).flatten();
+            let unset =
+                unset.map(|span| (span, "this needs an environment variable that is not set"));
+            findings.extend(
+                unknown
+                    .or(unset)
+                    .map(|(span, reason)| Diagnostic::new(Code::JinjaError, span, reason)),
+            );
+        }
+    }
+    findings.retain(|finding| finding.is_error() || finding.code == Code::Unsupported);
+    findings.iter_mut().for_each(|finding| finding.severity = Severity::Error);
+    sorted(analysis, findings)
+}
+
+/// What one node shows, wherever the culprit is written.
+pub fn node(analysis: &Analysis, id: NodeId) -> Vec<Diagnostic> {
+    let project = analysis.project();
+    let (declaration, node) = (project.declaration(id), project.node(id));
+    let mut findings = node.errors.clone();
+    // After a failed render the config is only a part of what the user wrote.
+    if !findings.is_empty() || !node.is_enabled() || declaration.kind == NodeKind::Source {
+        return findings;
+    }
+    let references = node.references.iter();
+    findings.extend(
+        references.filter_map(|(it, at)| project.lookup(&declaration.package, it, *at).err()),
+    );
+    let parsed = analysis.config(id);
+    if node.unknown.is_none() {
+        findings.extend_from_slice(&parsed.findings);
+    }
+    match parsed.config.as_ref().map(|config| &config.materialization) {
+        Some(Materialization::Seed(seed)) => {
+            findings
+                .extend(analysis::seed::read(&project.files()[declaration.span.file], seed).err());
+        }
+        _ => check_sql(analysis, id, &mut findings),
+    }
+    for finding in &mut findings {
+        finding.span = finding.span.or(declaration.span);
+    }
+    findings
+}
+
+fn check_sql(analysis: &Analysis, id: NodeId, findings: &mut Vec<Diagnostic>) {
+    let project = analysis.project();
+    let compiled = analysis.compiled(id);
+    let mut compilations = vec![compiled];
+    let first_run;
+    match (compiled.is_incremental, project.node(id).config.materialized()) {
+        (Some(_), Some("incremental")) => {
+            first_run = analysis::compile(project, id, &Surroundings::default());
+            compilations.push(&first_run);
+        }
+        (Some(call), Some("incremental_ext")) => findings.push(
+            Diagnostic::new(
+                Code::IsIncrementalUnsupported,
+                call,
+                "`is_incremental()` is always false in an `incremental_ext` model",
+            )
+            .help("filter by the set's `@parameter` instead"),
+        ),
+        _ => {}
+    }
+    for compiled in &compilations {
+        findings.extend_from_slice(&compiled.errors);
+    }
+    compilations.retain(|compiled| compiled.errors.is_empty() && compiled.unknown.is_none());
+    let syntax: Vec<Diagnostic> =
+        compilations.iter().flat_map(|compiled| syntax_errors(compiled)).collect();
+    if syntax.is_empty() && compiled.errors.is_empty() && compiled.unknown.is_none() {
+        columns::check(analysis, id, findings);
+    }
+    findings.extend(syntax);
+    for compiled in compilations {
+        parameters::check(analysis, id, compiled, findings);
+    }
+}
+
+fn syntax_errors(compiled: &Compiled) -> impl Iterator<Item = Diagnostic> {
+    [Some(&compiled.sql), compiled.set_query.as_ref()].into_iter().flatten().flat_map(|text| {
+        sql::syntax_errors(text.text()).into_iter().map(|error| {
+            let span = text.locate(error.range).unwrap_or(crate::base::Span::NOWHERE);
+            Diagnostic::new(Code::SqlSyntax, span, error.message).help(error.help)
+        })
+    })
+}
+
+/// By path and place, each once: a mistake in `dbt_project.yml` is found by every node under it.
+pub fn sorted(analysis: &Analysis, mut findings: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    let files = analysis.project().files();
+    let key =
+        |it: &Diagnostic| (files.get(it.span.file).map(|file| &file.path), it.span.range, it.code);
+    findings.sort_by(|a, b| key(a).cmp(&key(b)).then_with(|| a.cmp(b)));
+    findings.dedup_by(|a, b| key(a) == key(b) && a.message == b.message);
+    findings
+}
