@@ -4,6 +4,7 @@ pub mod analysis;
 pub mod base;
 pub mod check;
 pub mod config;
+pub mod engine;
 pub mod plan;
 pub mod project;
 pub mod sql;

@@ -1,0 +1,278 @@
+//! Carries out plans: graph order, worker pools, retries, cancellation, and one stream of events.
+//!
+//! The command line and the language server call this alike. Its functions block, since templates
+//! do: call them from a thread that is not one of tokio's or rayon's workers.
+
+mod attempt;
+mod budget;
+mod estimate;
+mod event;
+mod journal;
+mod limiter;
+mod live;
+mod node;
+mod pool;
+mod results;
+mod schedule;
+mod session;
+mod show;
+mod templates;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+pub use estimate::{Cost, CostLine, Exactness};
+pub use event::{Event, NodeReport, Report, SetReport, SetState, Status, Tally};
+pub use session::Session;
+pub use show::{Shown, Subject};
+
+use crate::analysis::Analysis;
+use crate::base::{Code, Diagnostic, Span, Value};
+use crate::check;
+use crate::plan::{self, Backfill, Online, Preview, PreviewOptions};
+use crate::project::{Context, NodeId, NodeKind, Project, Selection};
+use crate::template::Rendered;
+use journal::Journal;
+
+/// Templates recurse, so every thread that renders one needs this much stack.
+pub const STACK_BYTES: usize = 32 << 20;
+
+/// What one command needs from its surroundings.
+#[derive(Clone)]
+pub struct Engine {
+    pub runtime: tokio::runtime::Handle,
+    /// Stops the running jobs on the server, and starts no others.
+    pub cancel: CancellationToken,
+    pub observer: Arc<dyn Fn(Event<'_>) + Send + Sync>,
+    /// Whether the warehouse is the project's emulator.
+    pub local: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Run,
+    Build,
+    Seed,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Request {
+    pub command: Command,
+    pub selection: Selection,
+    pub backfill: Backfill,
+    /// Validates and estimates, and writes nothing.
+    pub dry_run: bool,
+    /// For all the jobs of the run together.
+    pub max_bytes: Option<u64>,
+    pub fail_fast: bool,
+}
+
+/// Why a command did nothing.
+#[derive(Debug)]
+pub enum Refusal {
+    /// Errors in what it would run.
+    Findings(Vec<Diagnostic>),
+    /// It was asked the impossible, or cannot reach a warehouse.
+    Usage(Diagnostic),
+    Cancelled,
+}
+
+impl Command {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Command::Run => "run",
+            Command::Build => "build",
+            Command::Seed => "seed",
+        }
+    }
+
+    fn takes(self, kind: NodeKind) -> bool {
+        matches!(
+            (self, kind),
+            (Command::Run | Command::Build, NodeKind::Model)
+                | (Command::Seed | Command::Build, NodeKind::Seed)
+        )
+    }
+}
+
+impl Request {
+    pub fn new(command: Command, selection: Selection) -> Request {
+        Request {
+            command,
+            selection,
+            backfill: Backfill::default(),
+            dry_run: false,
+            max_bytes: None,
+            fail_fast: false,
+        }
+    }
+}
+
+impl Refusal {
+    fn usage(message: impl ToString) -> Refusal {
+        Refusal::Usage(Diagnostic::new(Code::RunFailed, Span::NOWHERE, message.to_string()))
+    }
+}
+
+impl Engine {
+    /// Builds the selected nodes, unless one of them is in error.
+    pub fn run(&self, analysis: &Analysis, request: &Request) -> Result<Report, Refusal> {
+        let project = analysis.project();
+        let mut ids = request.selection.resolve(project).map_err(Refusal::usage)?;
+        ids.retain(|&id| {
+            request.command.takes(project.declaration(id).kind) && !project.node(id).is_ephemeral()
+        });
+        admit(analysis, &ids, &request.backfill)?;
+        if ids.is_empty() {
+            return Ok(Report::default());
+        }
+        let session = Session::open(self, analysis, request)?;
+        let journal = match request.dry_run {
+            true => None,
+            false => Some(
+                Journal::create(session.analysis.project(), request, self.local, &ids)
+                    .map_err(Refusal::usage)?,
+            ),
+        };
+        schedule::run(&session, journal.as_ref(), &ids)
+    }
+
+    /// Goes on with the last run, or with the last that had a node of `selection`.
+    ///
+    /// That run's target, vars and flags hold, so `project` gives only where things are, its unsaved
+    /// texts, and whatever of those the user has set anew.
+    pub fn retry(&self, project: &Arc<Project>, selection: &Selection) -> Result<Report, Refusal> {
+        let wanted = match selection.select[..] {
+            [] => Vec::new(),
+            _ => selection.resolve(project).map_err(Refusal::usage)?,
+        };
+        let wanted: Vec<&str> =
+            wanted.iter().map(|&id| &*project.declaration(id).unique_id).collect();
+        let Some(journal) = Journal::reopen(project, &wanted).map_err(Refusal::usage)? else {
+            return Ok(Report::default());
+        };
+        let header = journal.header();
+        let engine = Engine { local: header.local, ..self.clone() };
+        let analysis = Analysis::new(project.reload(header.options(project.options())));
+        let session = Session::open(&engine, &analysis, &header.request)?;
+        let project = session.analysis.project();
+        header.check_target(project, self.local).map_err(|error| Refusal::Findings(vec![error]))?;
+        let ids =
+            journal.unfinished(project, &wanted).map_err(|error| Refusal::Findings(vec![error]))?;
+        admit(&session.analysis, &ids, &header.request.backfill).or_else(
+            |refusal| match refusal {
+                // The fan-out that the backfill was for may be among the nodes that have succeeded.
+                Refusal::Usage(_) => Ok(()),
+                other => Err(other),
+            },
+        )?;
+        let changed: Vec<Diagnostic> = ids
+            .iter()
+            .filter_map(|&id| node::check_unchanged(&session, &journal, id).err())
+            .collect();
+        if !changed.is_empty() {
+            return Err(Refusal::Findings(changed));
+        }
+        schedule::run(&session, Some(&journal), &ids)
+    }
+
+    /// A preview with the sets and the columns that the warehouse has. It writes nothing.
+    pub fn preview(
+        &self,
+        analysis: &Analysis,
+        id: NodeId,
+        options: &PreviewOptions,
+    ) -> Result<Preview, Refusal> {
+        let session = self.read_only(analysis)?;
+        let mut site = live::Live::new(&session, id, None);
+        let compiled = site.compile().map_err(Refusal::Findings)?;
+        let online = Online { compiled: &compiled, site: &mut site };
+        plan::preview(&session.analysis, id, options, Some(online)).map_err(Refusal::Findings)
+    }
+
+    /// Calls a macro, given as `name` or `package.name`. `arguments` is a map.
+    pub fn run_operation(
+        &self,
+        analysis: &Analysis,
+        name: &str,
+        arguments: &Value,
+    ) -> Result<Value, Refusal> {
+        let find = |project: &Project| match name.split_once('.') {
+            Some((package, name)) => project.macros().get(package, name).cloned(),
+            None => project
+                .macros()
+                .resolve(&project.root().name, name)
+                .or(project.macros().iter().find(|it| &*it.name == name))
+                .cloned(),
+        };
+        let Some(called) = find(analysis.project()) else {
+            let project = analysis.project();
+            let missing = Diagnostic::new(
+                Code::JinjaError,
+                Span::NOWHERE,
+                format!("there is no macro `{name}`"),
+            );
+            let missing = missing.suggest(
+                name,
+                project.macros().iter().map(|it| &*it.name),
+                "name a macro of the project or of a package",
+            );
+            return Err(Refusal::Findings([project.problems(), vec![missing]].concat()));
+        };
+        let session =
+            Session::open(self, analysis, &Request::new(Command::Run, Selection::default()))?;
+        let project = session.analysis.project();
+        let package = project
+            .packages()
+            .iter()
+            .find(|it| it.name == called.package)
+            .unwrap_or(project.root());
+        let scope =
+            Context::of_package(project, package, templates::surroundings(&session, name.into()));
+        let named: Vec<_> = arguments
+            .entries()
+            .iter()
+            .map(|(name, value)| (name.to_string().into(), value.clone()))
+            .collect();
+        let Rendered { value, error, unknown, .. } = called.call(&[], &named, &scope);
+        match error.or(unknown.map(node::unknown_error)) {
+            _ if self.cancel.is_cancelled() => Err(Refusal::Cancelled),
+            Some(error) => Err(Refusal::Findings(vec![error])),
+            None => Ok(value),
+        }
+    }
+
+    /// A session in which templates may query, and may not write.
+    pub fn read_only(&self, analysis: &Analysis) -> Result<Arc<Session>, Refusal> {
+        Session::open(
+            self,
+            analysis,
+            &Request { dry_run: true, ..Request::new(Command::Run, Selection::default()) },
+        )
+    }
+}
+
+/// Finds, offline, every reason not to run `ids`.
+fn admit(analysis: &Analysis, ids: &[NodeId], backfill: &Backfill) -> Result<(), Refusal> {
+    use rayon::prelude::*;
+    let mut findings = check::refusals(analysis, ids);
+    let is_fan_out =
+        |id: &NodeId| analysis.config(*id).config.as_ref().is_some_and(|it| it.fan_out().is_some());
+    if findings.is_empty() && (backfill.is_partial() || backfill.batch.is_some()) {
+        let fan_outs: Vec<NodeId> = ids.iter().copied().filter(is_fan_out).collect();
+        if fan_outs.is_empty() {
+            return Err(Refusal::usage(
+                "`--set`, `--range` and `--batch` need a selected model with `execute_ext`",
+            ));
+        }
+        findings = analysis
+            .project()
+            .in_parallel(fan_outs)
+            .flat_map_iter(|id| plan::rehearse(analysis, id, backfill))
+            .collect();
+    }
+    if findings.is_empty() { Ok(()) } else { Err(Refusal::Findings(findings)) }
+}
