@@ -3,6 +3,7 @@
 pub mod analysis;
 pub mod base;
 pub mod check;
+pub mod cli;
 pub mod config;
 pub mod engine;
 pub mod plan;
