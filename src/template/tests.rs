@@ -1,0 +1,4 @@
+//! Tests of the module through its public interface.
+
+mod cases;
+mod support;

@@ -1,0 +1,25 @@
+//! Templates with the output that dbt-core gives for them, or with `fails`.
+
+use super::support::Project;
+
+#[derive(serde::Deserialize)]
+struct Case {
+    template: String,
+    output: Option<String>,
+}
+
+#[test]
+fn templates_render_as_in_dbt() {
+    let mut wrong = Vec::new();
+    for line in include_str!("../../../tests/cases/jinja.jsonl").lines() {
+        let Case { template, output } = serde_json::from_str(line).unwrap();
+        // The macros of a case stand for those of another file.
+        let rendered = Project::new(&template).render(&template);
+        let outcome = rendered.error.map_or(Ok(rendered.text), |error| Err(error.message));
+        let is_bug = outcome.as_ref().is_err_and(|message| message.contains("failed to render"));
+        if is_bug || outcome.as_ref().ok() != output.as_ref() {
+            wrong.push(format!("{template}\n  dbt: {output:?}\n  ours: {outcome:?}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
