@@ -14,6 +14,8 @@ mod parse;
 mod script;
 mod semantics;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod token;
 mod typing;
 

@@ -21,8 +21,16 @@ pub struct ParsedStatement<'a> {
     pub query: Option<Query<'a>>,
     /// Any other expressions, as the conditions of a query over the tables that they can see.
     pub rest: Select<'a>,
+    pub block: Option<Block>,
     /// Whether some of the text was not understood, so that nothing about it is certain.
     pub damaged: bool,
+}
+
+/// The two ends of `BEGIN … END`.
+#[derive(Clone, Copy)]
+pub enum Block {
+    Begin,
+    End,
 }
 
 #[derive(Default)]

@@ -13,12 +13,16 @@ mod scope;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use self::scope::{Field, Relation, Scope};
+use self::scope::{Field, Relation, Scope, same_name};
 use super::ast::{Name, ParsedStatement};
 use super::{
     Catalog, Columns, Completion, Meaning, ObjectKind, Occurrence, Semantics, StatementKind,
 };
 use crate::base::TextRange;
+
+/// Enough for 200 CTEs that each pass on a table of the greatest width. A short text can ask for far
+/// more, and past this its columns are unknown.
+const COLUMN_BUDGET: usize = 4_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
@@ -46,6 +50,8 @@ pub(super) struct Binder<'a> {
     reads: Vec<usize>,
     /// Grows at each use of a parameter, direct or through a CTE or a variable.
     parameter_uses: usize,
+    /// How many more columns may be copied from one relation to another.
+    budget: usize,
 }
 
 /// A CTE or a temporary table.
@@ -56,6 +62,7 @@ struct Local {
     relation: Rc<Relation>,
     reads: Vec<usize>,
     uses_parameter: bool,
+    is_read: bool,
 }
 
 impl<'a> Binder<'a> {
@@ -71,6 +78,7 @@ impl<'a> Binder<'a> {
             withs: Vec::new(),
             reads: Vec::new(),
             parameter_uses: 0,
+            budget: COLUMN_BUDGET,
         }
     }
 
@@ -78,6 +86,7 @@ impl<'a> Binder<'a> {
     pub fn script(&mut self, statements: &[ParsedStatement<'_>]) -> Columns {
         let mut variables = Scope::variables();
         let mut columns = Columns::default();
+        let branches = statements.iter().any(|it| it.summary.kind == StatementKind::Control);
         for statement in statements {
             let kind = statement.summary.kind;
             let outer = variables.relation.fields.len();
@@ -88,16 +97,15 @@ impl<'a> Binder<'a> {
             }
             self.certain = !statement.damaged;
             self.reads.clear();
-            let uses = self.parameter_uses;
+            let tables = self.found.tables.len();
+            self.parameter_uses = 0;
             let query = statement.query.as_ref();
             let relation = query.map(|query| self.query(query, &variables)).unwrap_or_default();
             if self.purpose != Purpose::Columns {
                 self.select(&statement.rest, &variables);
             }
-            if statement.damaged {
-                self.found.tables.iter_mut().for_each(|it| {
-                    it.filtered_by_parameter |= statement.summary.range.contains(it.path.range);
-                });
+            for table in &mut self.found.tables[tables..] {
+                table.filtered_by_parameter |= statement.damaged;
             }
             let relation = if self.certain { relation } else { Relation::opened(relation) };
             columns = match kind {
@@ -115,9 +123,17 @@ impl<'a> Binder<'a> {
                     Some(name) => self.locals.push(Local {
                         name: name.into(),
                         cte: None,
-                        relation,
+                        // Either of two branches may have made it.
+                        relation: if branches
+                            && self.locals.iter().any(|it| same_name(&it.name, name))
+                        {
+                            Rc::default()
+                        } else {
+                            relation
+                        },
                         reads: Vec::new(),
-                        uses_parameter: self.parameter_uses > uses,
+                        uses_parameter: self.parameter_uses > 0,
+                        is_read: false,
                     }),
                     None => self.changed.extend(target.parts.last().cloned()),
                 },
@@ -135,6 +151,12 @@ impl<'a> Binder<'a> {
 
     fn record_field(&mut self, range: TextRange, field: &Field) {
         self.record(range, || Meaning::Column { column: field.column(), origin: field.origin });
+    }
+
+    /// `relation`, or an unknown one if the budget does not cover its columns.
+    fn afford(&mut self, relation: Rc<Relation>) -> Rc<Relation> {
+        self.budget = self.budget.saturating_sub(relation.fields.len());
+        if self.budget > 0 { relation } else { Rc::default() }
     }
 
     fn is_cursor(&self, name: Name<'_>) -> bool {

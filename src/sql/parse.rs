@@ -18,7 +18,7 @@ use super::lexeme::{Lexeme, closer_of, lexemes};
 use super::token::{Token, TokenKind};
 use crate::base::TextRange;
 
-const MAX_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 160;
 
 pub(super) fn parse(sql: &str) -> Vec<ParsedStatement<'_>> {
     Parser::new(sql, lexemes(sql)).script()

@@ -73,7 +73,8 @@ pub struct Cte {
 pub struct TableRead {
     pub path: TablePath,
     /// False only if no condition that its rows pass through, in its own query or in those built on
-    /// it, could depend on a parameter or a script variable, even by way of a join.
+    /// it, could depend on a parameter or a script variable, even by way of a join. True in a CTE
+    /// that nothing reads.
     pub filtered_by_parameter: bool,
 }
 

@@ -129,6 +129,7 @@ impl<'l, 'a> Checker<'l, 'a> {
                 self.in_ddl = self.at(0).is_any(&["alter", "load"]);
             }
             "create" => self.in_ddl = true,
+            "define" => self.frame.foreign |= self.starts_statement(),
             "(" | "[" | "{" => self.open(),
             "case" if self.key(-1) != "end" && !self.starts_statement() && !self.frame.foreign => {
                 self.open();

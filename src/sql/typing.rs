@@ -113,12 +113,10 @@ fn supertype(left: &DataType, right: &DataType) -> DataType {
             }
         }
         (DataType::Array(_), DataType::Array(_)) => array_of(DataType::Unknown),
-        // A field's type may be that of a literal, which would adapt.
-        (DataType::Struct(left), DataType::Struct(right))
-            if left.iter().map(|it| &it.name).eq(right.iter().map(|it| &it.name)) =>
-        {
+        // The first names the fields. Where types differ, one may be a literal's, which would adapt.
+        (DataType::Struct(left), DataType::Struct(right)) if left.len() == right.len() => {
             let agreed = |(left, right): (&Column, &Column)| {
-                if left == right {
+                if left.data_type == right.data_type {
                     left.clone()
                 } else {
                     Column::new(left.name.clone(), DataType::Unknown)

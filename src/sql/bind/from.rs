@@ -69,6 +69,7 @@ impl Binder<'_> {
         if join.reshaped {
             (relation, name, cte) = (Rc::default(), None, None);
         }
+        relation = self.afford(relation);
         let name = join.alias.or(name);
         let cte = cte.filter(|_| join.alias.is_none());
         let range = name.map(|name| Range {
@@ -111,10 +112,12 @@ impl Binder<'_> {
             [dataset, name] if dataset.text.eq_ignore_ascii_case("_session") => (Some(name), true),
             _ => (None, true),
         };
-        let mut locals = self.locals.iter().filter(|local| !is_qualified || local.cte.is_none());
+        let mut locals =
+            self.locals.iter_mut().filter(|local| !is_qualified || local.cte.is_none());
         if let Some(local) = name.and_then(|name| locals.rfind(|it| same_name(&it.name, name.text)))
         {
             let found = (local.relation.clone(), local.cte);
+            local.is_read = true;
             self.reads.extend(&local.reads);
             self.parameter_uses += usize::from(local.uses_parameter);
             if let Some(cte) = found.1 {

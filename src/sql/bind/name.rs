@@ -6,17 +6,13 @@ use itertools::Itertools;
 
 use super::scope::{Field, Range, Relation, Scope, ScopeKind, same_name};
 use super::{Binder, Purpose};
-use crate::base::{DataType, ScalarType, closest};
+use crate::base::{ScalarType, closest};
 use crate::sql::ast::Name;
 use crate::sql::typing::Typed;
 use crate::sql::{Completion, Expected, Meaning, RangeVariable, UnknownColumn, VisibleColumn};
 
-/// Names that need no definition: functions that need no brackets, and pseudo-columns.
-const IMPLICIT_NAMES: &[(&str, ScalarType)] = &[
-    ("current_date", ScalarType::Date),
-    ("current_datetime", ScalarType::DateTime),
-    ("current_time", ScalarType::Time),
-    ("current_timestamp", ScalarType::Timestamp),
+/// Columns that some tables have without listing them.
+const PSEUDO_COLUMNS: &[(&str, ScalarType)] = &[
     ("_partitiontime", ScalarType::Timestamp),
     ("_partitiondate", ScalarType::Date),
     ("_table_suffix", ScalarType::String),
@@ -66,17 +62,25 @@ impl Binder<'_> {
         }
         // Whether a scope on the way could have held the name without our knowing.
         let mut shadowed = false;
+        let mut correlated = false;
         for level in scope.chain() {
+            // A condition on the outer query's rows is a join with them.
+            let is_indirect_use = usize::from(correlated && self.parameter_uses > 0);
             let owner = level.parent.filter(|_| level.kind == ScopeKind::Aliases && qualifies);
             if let Some(range) = owner.unwrap_or(level).range(name.text) {
                 self.record_range(name, range);
+                self.parameter_uses += is_indirect_use;
+                if let Some(field) = range.as_column() {
+                    return Resolved::Column(field);
+                }
                 let relation = range.relation.clone();
                 return Resolved::Row(if shadowed { Relation::opened(relation) } else { relation });
             }
             // In `select s.a as s … group by s.a`, the qualifier is not the alias.
             let hidden = owner.and_then(|from| from.relation.find(name.text));
             if let Some(field) = hidden.or_else(|| level.relation.find(name.text)) {
-                self.parameter_uses += usize::from(level.kind == ScopeKind::Variables);
+                self.parameter_uses +=
+                    is_indirect_use + usize::from(level.kind == ScopeKind::Variables);
                 if shadowed && level.kind == ScopeKind::From {
                     return Resolved::Value(Typed::UNKNOWN);
                 }
@@ -84,8 +88,9 @@ impl Binder<'_> {
                 return Resolved::Column(field.selected());
             }
             shadowed |= !level.relation.complete && level.kind != ScopeKind::Aliases;
+            correlated |= level.kind == ScopeKind::From;
         }
-        if let Some(typed) = implicit(name) {
+        if let Some(typed) = pseudo_column(name) {
             return Resolved::Value(typed);
         }
         if same_name(name.text, DBT_VARIABLE) || self.catalog.has_variable(name.text) {
@@ -119,7 +124,7 @@ impl Binder<'_> {
         if relation.value == Some(ScalarType::Json.into()) {
             return Resolved::Value(ScalarType::Json.into());
         }
-        let typed = implicit(name);
+        let typed = pseudo_column(name);
         if relation.complete && !relation.is_scalar() && typed.is_none() {
             self.report_unknown(name, qualifier, relation.fields.iter().map(|it| &*it.name));
         }
@@ -128,13 +133,9 @@ impl Binder<'_> {
 
     pub(super) fn record_range(&mut self, name: Name<'_>, range: &Range) {
         let definition = range.definition;
-        self.record(name.range, || match &range.relation.value {
+        self.record(name.range, || match range.as_column() {
+            Some(field) => Meaning::Column { column: field.column(), origin: field.origin },
             _ if range.is_cte => Meaning::Cte(definition),
-            Some(value) if !matches!(value, DataType::Struct(_)) => {
-                let name = Name { text: &range.name, range: definition };
-                let field = Field::defined(name, definition, value.clone().into());
-                Meaning::Column { column: field.column(), origin: field.origin }
-            }
             _ => Meaning::RangeVariable { definition, columns: range.relation.columns() },
         });
     }
@@ -176,9 +177,8 @@ impl Binder<'_> {
     }
 }
 
-fn implicit(name: Name<'_>) -> Option<Typed> {
-    let found =
-        IMPLICIT_NAMES.iter().find(|(implicit, _)| implicit.eq_ignore_ascii_case(name.text));
+fn pseudo_column(name: Name<'_>) -> Option<Typed> {
+    let found = PSEUDO_COLUMNS.iter().find(|(pseudo, _)| pseudo.eq_ignore_ascii_case(name.text));
     found.map(|&(_, scalar)| scalar.into())
 }
 

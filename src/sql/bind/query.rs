@@ -41,6 +41,7 @@ impl Binder<'_> {
             scope = outer.child(ScopeKind::From, combine(&scope.relation, matching, &right));
         }
         for pipe in &query.pipes {
+            scope.relation = self.afford(scope.relation);
             self.pipe(pipe, &mut scope);
             if matches!(pipe, Pipe::Where(_) | Pipe::Join(_)) {
                 self.filter(reads, uses);
@@ -50,7 +51,10 @@ impl Binder<'_> {
                 self.filter(reads, uses);
             }
         }
-        self.locals.truncate(locals);
+        // BigQuery does not run a CTE that nothing reads.
+        for unread in self.locals.drain(locals..).filter(|local| !local.is_read) {
+            unread.reads.iter().for_each(|&it| self.found.tables[it].filtered_by_parameter = true);
+        }
         self.withs.truncate(withs);
         scope.relation
     }
@@ -62,6 +66,7 @@ impl Binder<'_> {
             relation: Rc::default(),
             reads: Vec::new(),
             uses_parameter: false,
+            is_read: false,
         };
         let (first, withs) = (self.locals.len(), self.withs.len());
         if with.recursive {
@@ -182,6 +187,7 @@ impl Binder<'_> {
             Some(row) => self.resolve(row, true, scope).members(),
             None => scope.relation.clone(),
         };
+        let all = self.afford(all);
         let qualifier = star.of.as_ref().and_then(ast::Expr::implicit_name);
         // Each change is the name of a column, and what takes its place.
         let mut changes: Vec<(Name<'_>, Option<Field>)> = Vec::new();

@@ -75,6 +75,15 @@ impl Field {
     }
 }
 
+impl Range {
+    /// The alias of an array's elements acts as a column, unless they are structs.
+    pub fn as_column(&self) -> Option<Field> {
+        let value = self.relation.value.as_ref().filter(|it| !matches!(it, DataType::Struct(_)))?;
+        let name = Name { text: &self.name, range: self.definition };
+        (!self.is_cte).then(|| Field::defined(name, self.definition, value.clone().into()))
+    }
+}
+
 impl Relation {
     pub fn empty() -> Relation {
         Relation { complete: true, ..Relation::default() }
@@ -117,6 +126,7 @@ impl Relation {
     pub fn append(&mut self, other: &Relation) {
         other.fields.iter().for_each(|field| self.push(field.selected()));
         self.complete &= other.complete;
+        self.value = None;
     }
 
     /// Whether each row is one value with no fields.

@@ -64,7 +64,7 @@ impl<'a> Parser<'a> {
                 }
                 _ => {
                     self.index += usize::from(key == ">" && operator == Operator::Bitwise);
-                    self.expr_above(precedence)
+                    self.nested(|parser| parser.expr_above(precedence))
                 }
             };
             rest.push((operator, right));

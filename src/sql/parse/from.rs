@@ -17,10 +17,9 @@ impl<'a> Parser<'a> {
                 self.bump();
                 let mut stray = Join::default();
                 self.join_conditions(&mut stray);
-                joins
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|it| it.conditions.append(&mut stray.conditions));
+                if let Some(last) = joins.last_mut() {
+                    last.conditions.append(&mut stray.conditions);
+                }
             } else {
                 return joins;
             }
@@ -85,6 +84,9 @@ impl<'a> Parser<'a> {
             } else if self.eat("tablesample") {
                 self.name();
                 self.skip();
+                if self.nth(1).key == "(" && self.eat_words(&["repeatable"]) {
+                    self.skip();
+                }
             } else if join.alias.is_none()
                 && let Some(alias) = self.alias()
             {

@@ -6,6 +6,10 @@ use crate::sql::ast::{Aliased, Call, Expr, Name};
 use crate::sql::completion::Expected;
 use crate::sql::token::TokenKind;
 
+/// These need no brackets, and are calls even where a column has the same name.
+const NILADIC_FUNCTIONS: &[&str] =
+    &["current_date", "current_datetime", "current_time", "current_timestamp"];
+
 impl<'a> Parser<'a> {
     pub(super) fn primary(&mut self) -> Expr<'a> {
         match self.key() {
@@ -84,7 +88,8 @@ impl<'a> Parser<'a> {
         if self.nth(1).token.kind == TokenKind::String
             && let Some(scalar) = ScalarType::parse(self.peek().token.text)
         {
-            self.index += 2;
+            self.bump();
+            self.name_or_literal();
             return Expr::Fixed(scalar.into(), Vec::new());
         }
         let mut len = 1;
@@ -93,7 +98,10 @@ impl<'a> Parser<'a> {
             len += 2;
         }
         if self.nth(len).key != "(" {
-            return Expr::Name(self.bump_name());
+            let is_call = len == 1 && self.peek().is_any(NILADIC_FUNCTIONS);
+            let name = self.bump_name();
+            let call = Call { name, arguments: Vec::new(), modifiers: Vec::new() };
+            return if is_call { Expr::Call(Box::new(call)) } else { Expr::Name(name) };
         }
         if self.peek().is("safe_cast") {
             return self.keyword(Self::cast);

@@ -102,12 +102,17 @@ impl<'a> Parser<'a> {
                 self.damaged = true;
                 continue;
             }
-            let opener = self.peek().token.range;
+            let closer = self.lexemes[self.partners[self.index] as usize].token.range.start();
+            let inside = self.peek().token.range.end();
             let (query, end) = self.bracketed(|parser| (parser.query(), parser.start()));
+            let end = end.max(closer);
             let range = self.since(name.range.start());
-            let end = if self.sql[range].ends_with(')') { range.end() - 1 } else { end };
-            let end = end.min(range.end());
-            let body = TextRange::new(opener.end().min(end), end);
+
+            let body = if range.touches(inside) {
+                TextRange::new(inside, end.clamp(inside, range.end()))
+            } else {
+                TextRange::at(range.end(), 0)
+            };
             ctes.push(Cte { name, range, body, query });
             self.damaged |= !self.eat(",") && self.peek().is_name();
         }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::Parser;
 use crate::base::{DataType, TextRange};
-use crate::sql::ast::{Expr, Join, ParsedStatement, Select, Source};
+use crate::sql::ast::{Block, Expr, Join, ParsedStatement, Select, Source};
 use crate::sql::completion::Expected;
 use crate::sql::script::{ObjectKind, Statement, StatementKind, TablePath};
 
@@ -17,7 +17,7 @@ impl<'a> Parser<'a> {
             }
         }
         mark_temporary_targets(&mut statements);
-        close_procedures(self.sql, &mut statements);
+        close_procedures(&mut statements);
         statements
     }
 
@@ -31,7 +31,8 @@ impl<'a> Parser<'a> {
             body: None,
         };
         let (variables, rest) = (Vec::new(), Select::default());
-        let mut it = ParsedStatement { summary, variables, query: None, rest, damaged: false };
+        let mut it =
+            ParsedStatement { summary, variables, query: None, rest, block: None, damaged: false };
         self.damaged = !self.balanced;
         self.offer(Expected::Statement);
         self.skip_hint();
@@ -51,8 +52,11 @@ impl<'a> Parser<'a> {
             self.index += 2;
         }
         let is_transaction = self.nth(1).is("transaction") || self.nth(1).key == ";";
-        if (!is_transaction && self.eat_words(&["begin"]))
-            || self.eat_any(&["loop", "repeat", "else"])
+        if !is_transaction && self.eat_words(&["begin"]) {
+            it.block = Some(Block::Begin);
+            return true;
+        }
+        if self.eat_any(&["loop", "repeat", "else"])
             || self.eat_words(&["exception", "when", "error", "then"])
         {
             return true;
@@ -105,7 +109,13 @@ impl<'a> Parser<'a> {
                 it.rest.conditions.push(self.expr());
                 StatementKind::Set
             }
-            "end" | "until" | "begin" | "commit" | "rollback" | "break" | "leave" | "continue"
+            "end" => {
+                let ends_other =
+                    self.peek().is_any(&["if", "case", "loop", "while", "for", "repeat"]);
+                it.block = (!ends_other).then_some(Block::End);
+                StatementKind::Control
+            }
+            "until" | "begin" | "commit" | "rollback" | "break" | "leave" | "continue"
             | "iterate" | "return" | "raise" => StatementKind::Control,
             _ => StatementKind::Other,
         }
@@ -243,34 +253,39 @@ fn mark_temporary_targets(statements: &mut [ParsedStatement<'_>]) {
         let Some(target) = &summary.target else { continue };
         let Some(name) = target.local_name() else { continue };
         let name = name.to_lowercase();
-        summary.temporary |= target.parts.len() == 2 || temporary.contains(&name);
-        if summary.temporary {
+        summary.temporary |= target.parts.len() == 2
+            || match summary.kind {
+                StatementKind::Create(_) => false,
+                StatementKind::Drop(_) => temporary.remove(&name),
+                _ => temporary.contains(&name),
+            };
+        if summary.temporary
+            && matches!(
+                summary.kind,
+                StatementKind::Create(ObjectKind::Table) | StatementKind::Load
+            )
+        {
             temporary.insert(name);
         }
     }
 }
 
 /// Gives each procedure the block after it as its body.
-fn close_procedures(sql: &str, statements: &mut [ParsedStatement<'_>]) {
-    let mut open: Vec<usize> = Vec::new();
+fn close_procedures(statements: &mut [ParsedStatement<'_>]) {
+    let mut open = Vec::new();
     for index in 0..statements.len() {
-        let Statement { kind, range, .. } = statements[index].summary;
-        if kind != StatementKind::Control {
-            continue;
-        }
-        let words: Vec<_> = crate::sql::significant_tokens(&sql[range]).take(4).collect();
-        let continues = sql[range.end()..].trim_start().starts_with(';');
-        let ends_other =
-            |word: &str| ["if", "loop", "while", "for", "repeat", "case"].contains(&word);
-        if words.last().is_some_and(|last| last.is("begin")) && !continues {
-            open.push(index);
-        } else if words.first().is_some_and(|first| first.is("end"))
-            && words.get(1).is_none_or(|next| !ends_other(&next.text.to_ascii_lowercase()))
-            && let Some(begin) = open.pop()
-            && let [.., before, block] = &mut statements[..=begin]
-            && before.summary.kind == StatementKind::Create(ObjectKind::Procedure)
-        {
-            before.summary.body = Some(block.summary.range.cover(range));
+        let end = statements[index].summary.range;
+        match statements[index].block {
+            Some(Block::Begin) => open.push(index),
+            Some(Block::End) => {
+                if let Some(begin) = open.pop()
+                    && let [.., before, block] = &mut statements[..=begin]
+                    && before.summary.kind == StatementKind::Create(ObjectKind::Procedure)
+                {
+                    before.summary.body = Some(block.summary.range.cover(end));
+                }
+            }
+            None => {}
         }
     }
 }

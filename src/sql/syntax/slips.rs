@@ -92,8 +92,10 @@ impl Checker<'_, '_> {
             _ => false,
         };
         is_missing.then(|| {
-            let help = format!("add one after `{}`", self.at(-1).token.text);
-            self.error(0, "a comma is missing before this", help)
+            let is_cte = self.frame.clause == Clause::With;
+            let missing = if is_cte { "a comma" } else { "a comma or `from`" };
+            let help = format!("add it after `{}`", self.at(-1).token.text);
+            self.error(0, format!("{missing} is missing before this"), help)
         })
     }
 
@@ -141,6 +143,7 @@ impl Checker<'_, '_> {
         let (first, needed) = match (self.key(-2), self.key(-1), self.key(0)) {
             (_, "select", "as") | ("select", "distinct" | "all", "as") => return None,
             ("group", "and", _) | ("struct", "<>", _) | (_, "as", "select") => return None,
+            (_, "with", "group") | (_, "set", "as" | "on") | (_, "as", "qualify") => return None,
             (_, "as", "from") if self.frame.clause != Clause::Select => return None,
             (_, ">", _) if self.closed_type => return None,
             (_, "select", _) => (-1, "a column"),
