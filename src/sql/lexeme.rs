@@ -4,36 +4,20 @@
 use super::token::{Token, TokenKind, significant_tokens};
 use crate::base::TextRange;
 
-macro_rules! reserved_words {
-    ($($word:literal)*) => {
-        /// The words that need backticks to be a name, in lower case.
-        pub const RESERVED_WORDS: &[&str] = &[$($word),*];
-
-        fn reserved_word(text: &str) -> Option<&'static str> {
-            const LONGEST: usize = "assert_rows_modified".len();
-            let mut buffer = [0; LONGEST];
-            let lower = buffer.get_mut(..text.len())?;
-            lower.copy_from_slice(text.as_bytes());
-            lower.make_ascii_lowercase();
-            $(if lower == $word.as_bytes() {
-                return Some($word);
-            })*
-            None
-        }
-    };
-}
-
-reserved_words! {
-    "all" "and" "any" "array" "as" "asc" "assert_rows_modified" "at" "between" "by" "case" "cast"
-    "collate" "contains" "create" "cross" "cube" "current" "default" "define" "desc" "distinct"
-    "else" "end" "enum" "escape" "except" "exclude" "exists" "extract" "false" "fetch" "following"
-    "for" "from" "full" "group" "grouping" "groups" "hash" "having" "if" "ignore" "in" "inner"
-    "intersect" "interval" "into" "is" "join" "lateral" "left" "like" "limit" "lookup" "merge"
-    "natural" "new" "no" "not" "null" "nulls" "of" "on" "or" "order" "outer" "over" "partition"
-    "preceding" "proto" "qualify" "range" "recursive" "respect" "right" "rollup" "rows" "select"
-    "set" "some" "struct" "tablesample" "then" "to" "treat" "true" "unbounded" "union" "unnest"
-    "using" "when" "where" "window" "with" "within"
-}
+/// The words that need backticks to be a name, in lower case.
+#[rustfmt::skip]
+pub const RESERVED_WORDS: &[&str] = &[
+    "all", "and", "any", "array", "as", "asc", "assert_rows_modified", "at", "between", "by",
+    "case", "cast", "collate", "contains", "create", "cross", "cube", "current", "default",
+    "define", "desc", "distinct", "else", "end", "enum", "escape", "except", "exclude", "exists",
+    "extract", "false", "fetch", "following", "for", "from", "full", "group", "grouping", "groups",
+    "hash", "having", "if", "ignore", "in", "inner", "intersect", "interval", "into", "is", "join",
+    "lateral", "left", "like", "limit", "lookup", "merge", "natural", "new", "no", "not", "null",
+    "nulls", "of", "on", "or", "order", "outer", "over", "partition", "preceding", "proto",
+    "qualify", "range", "recursive", "respect", "right", "rollup", "rows", "select", "set", "some",
+    "struct", "tablesample", "then", "to", "treat", "true", "unbounded", "union", "unnest", "using",
+    "when", "where", "window", "with", "within",
+];
 
 /// Words with a meaning in the grammar that can also be names, in lower case.
 #[rustfmt::skip]
@@ -106,6 +90,32 @@ pub(super) fn lexemes(sql: &str) -> Vec<Lexeme<'_>> {
     }
     lexemes.push(Lexeme::edge(sql.len()));
     lexemes
+}
+
+/// Every word of every model is looked up here, so the table is sparse and its hash is cheap: most
+/// names land on an empty slot, and are never compared.
+fn reserved_word(word: &str) -> Option<&'static str> {
+    const SLOTS: usize = 1024;
+    const fn slot(word: &[u8]) -> usize {
+        let ([first, second, .., last] | [first, last @ second]) = *word else { return 0 };
+        let letters =
+            (first & 31) as usize * 131 + (second & 31) as usize * 37 + (last & 31) as usize;
+        (letters + word.len() * 331) % SLOTS
+    }
+    static TABLE: [Option<&str>; SLOTS] = {
+        let (mut table, mut index) = ([None; SLOTS], 0);
+        while index < RESERVED_WORDS.len() {
+            let mut free = slot(RESERVED_WORDS[index].as_bytes());
+            while table[free].is_some() {
+                free += 1;
+            }
+            table[free] = Some(RESERVED_WORDS[index]);
+            index += 1;
+        }
+        table
+    };
+    let mut candidates = TABLE[slot(word.as_bytes())..].iter().map_while(|&candidate| candidate);
+    candidates.find(|candidate| candidate.eq_ignore_ascii_case(word))
 }
 
 /// A reserved word is a name in `t.order`, in `data-in-motion.sales` and in `f(end => 1)`.

@@ -168,6 +168,18 @@ impl Binder<'_> {
         let mut joined =
             Relation { complete: left.complete && right.complete, ..Relation::empty() };
         for &name in names {
+            if self.is_cursor(name) {
+                let may_have =
+                    |side: &Relation, it: &Field| !side.complete || side.find(&it.name).is_some();
+                let shared = left.fields.iter().filter(|it| may_have(right, it));
+                let more = right
+                    .fields
+                    .iter()
+                    .filter(|it| !left.complete && left.find(&it.name).is_none());
+                let fields = shared.chain(more).cloned().collect();
+                self.member(name, None, &Relation { fields, ..Relation::default() });
+                continue;
+            }
             let left_type = self.member(name, None, left).typed();
             let right_type = match left.find(name.text) {
                 None if left.complete => left_type.clone(),

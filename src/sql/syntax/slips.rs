@@ -143,7 +143,9 @@ impl Checker<'_, '_> {
         let (first, needed) = match (self.key(-2), self.key(-1), self.key(0)) {
             (_, "select", "as") | ("select", "distinct" | "all", "as") => return None,
             ("group", "and", _) | ("struct", "<>", _) | (_, "as", "select") => return None,
-            (_, "with", "group") | (_, "set", "as" | "on") | (_, "as", "qualify") => return None,
+            (_, "with", "group") | (_, "set", "as" | "on") => return None,
+            // GoogleSQL did not always reserve this word.
+            (_, "as", "qualify") | ("as", "qualify", _) => return None,
             (_, "as", "from") if self.frame.clause != Clause::Select => return None,
             (_, ">", _) if self.closed_type => return None,
             (_, "select", _) => (-1, "a column"),

@@ -49,6 +49,9 @@ fn members_after_a_dot_in_half_typed_text() {
         ("select items[0].$0 from orders", "Column sku qty"),
         ("select i.$0 from orders o, o.items i", "Column sku qty"),
         ("select n.$0 from nowhere n", "Column"),
+        ("select 1 from orders join customers using ($0)", "Column customer_id"),
+        ("select 1 from customers join nowhere using ($0)", CUSTOMER),
+        ("select 1 from nowhere join customers using ($0)", CUSTOMER),
     ]);
 }
 

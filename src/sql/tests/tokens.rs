@@ -1,7 +1,10 @@
 use itertools::Itertools;
 
 use super::check_all;
-use crate::sql::{is_identifier, is_reserved, parameters, parse_type, significant_tokens};
+use crate::sql::{
+    RESERVED_WORDS, UNRESERVED_KEYWORDS, is_identifier, is_reserved, parameters, parse_type,
+    significant_tokens,
+};
 
 #[test]
 fn text_splits_where_bigquery_splits_it() {
@@ -31,7 +34,10 @@ fn parameters_are_found_only_in_code() {
 
 #[test]
 fn names_that_need_backticks_are_told_apart() {
-    assert!(is_reserved("Order") && is_reserved("assert_rows_modified") && !is_reserved("date"));
+    assert!(
+        RESERVED_WORDS.iter().all(|word| is_reserved(word) && is_reserved(&word.to_uppercase()))
+    );
+    assert!(!UNRESERVED_KEYWORDS.iter().chain(&["", "a", "orders", "é"]).any(|it| is_reserved(it)));
     assert!(is_identifier("_a1") && is_identifier("order"));
     assert!(!["", "1a", "a b", "é"].into_iter().any(is_identifier));
 }
