@@ -188,7 +188,7 @@ impl<'l, 'a> Checker<'l, 'a> {
             "where" => Clause::Where,
             "group" if self.key(1) == "by" => Clause::GroupBy,
             "having" => Clause::Having,
-            "qualify" | "window" => Clause::QualifyOrWindow,
+            "qualify" | "window" if self.key(-1) != "as" => Clause::QualifyOrWindow,
             "order" if self.key(1) == "by" => Clause::OrderBy,
             "limit" => Clause::Limit,
             _ => return None,

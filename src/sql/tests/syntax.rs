@@ -9,7 +9,7 @@ pub(super) const VALID: &[&str] = &[
     "select * from (select 1 as a,) union all select 2, order by 1",
     "select t.order, t.select, t. from, f(end => 1) from data-in-motion.sales.t",
     "select a is distinct from b, extract(day from d) from t where a is not distinct from b",
-    "select as value a b from t as qualify",
+    "select as value a b from t as qualify where true",
     "select distinct as struct a, b from t",
     "select * except (a) replace (1 as b) from t except distinct select * from u",
     "select cast(x as array<struct<a int64>>), struct<>(), array<int64>[], x >> 1 from t",
