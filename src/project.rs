@@ -4,17 +4,23 @@
 //! `dbt_project.yml` and the profile; a node is parsed when first asked for. Parsing a node never
 //! looks at another node, so an edit to a model invalidates that node alone.
 
+mod call;
 mod config;
 mod context;
+mod docs;
 mod files;
+mod generic;
 mod graph;
 mod index;
+mod lookup;
 mod node;
 mod options;
 mod package;
 mod parse;
+mod python;
 mod select;
 mod target;
+mod unit;
 pub mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -22,18 +28,23 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
+pub use call::reference_in;
 pub use config::Config;
 pub use context::{Context, Surroundings};
+pub use docs::Doc;
 pub use files::{File, Files};
+pub use generic::GenericTest;
 pub use graph::Graph;
-pub use node::{Declaration, Node, NodeId, NodeKind};
+pub use node::{Declaration, Definition, Node, NodeId, NodeKind, RunHook, Version};
 pub use options::{Invocation, Options, Vars};
 pub use package::{Package, Resource, Role};
 pub use select::Selection;
 pub use target::Target;
+pub use unit::{Fixture, Given, Mocks, UnitTest};
 
-use crate::base::{Diagnostic, FileId, Reference, Span, Value};
+use crate::base::{Diagnostic, FileId, Value};
 use crate::template::Macros;
+use docs::Docs;
 use index::Index;
 
 pub const PROJECT_FILE: &str = "dbt_project.yml";
@@ -45,6 +56,7 @@ pub struct Project {
     setup: Arc<Setup>,
     macros: Arc<OnceLock<Arc<Macros>>>,
     index: Arc<OnceLock<Index>>,
+    docs: Arc<OnceLock<Docs>>,
     nodes: OnceLock<Vec<Arc<OnceLock<Node>>>>,
 }
 
@@ -61,7 +73,7 @@ pub enum Stale {
 
 /// What loading finds out before any node is looked at.
 struct Setup {
-    options: Options,
+    options: Arc<Options>,
     target: Target,
     /// The root project comes first.
     packages: Vec<Arc<Package>>,
@@ -91,8 +103,8 @@ impl Project {
 
     fn from_files(options: Options, mut files: Files) -> Project {
         let setup = Arc::new(Setup::load(options, &mut files));
-        let (macros, index, nodes) = Default::default();
-        Project { files, setup, macros, index, nodes }
+        let (macros, index, docs, nodes) = Default::default();
+        Project { files, setup, macros, index, docs, nodes }
     }
 
     /// Gives a file its unsaved text or, with `None`, has it read from disk again.
@@ -100,7 +112,7 @@ impl Project {
         let Some(old) = self.files.replace(path, text) else { return Stale::Nothing };
         let file = self.files[old.id].clone();
         match old.role.get().filter(|_| text.is_some() || path.exists()) {
-            Some(Role::Model | Role::Seed) => {
+            Some(Role::Model | Role::Seed | Role::Test | Role::Analysis | Role::Function) => {
                 let ids = self.nodes_in(file.id).to_vec();
                 self.forget(|id, _| ids.contains(&id));
                 Stale::Nodes(ids)
@@ -114,7 +126,11 @@ impl Project {
                 (self.macros, self.index, self.nodes) = Default::default();
                 Stale::Everything
             }
-            Some(Role::Properties) => {
+            Some(Role::Docs | Role::Fixture) => {
+                self.docs = Arc::default();
+                Stale::Everything
+            }
+            Some(Role::Properties | Role::Snapshots) => {
                 (self.index, self.nodes) = Default::default();
                 Stale::Everything
             }
@@ -147,7 +163,7 @@ impl Project {
         self.setup.fatal.as_ref()
     }
 
-    /// What is wrong with the project outside its nodes.
+    /// What is wrong with the project outside its nodes and its docs blocks.
     pub fn problems(&self) -> Vec<Diagnostic> {
         let mut problems = [&self.setup.problems[..], &self.index().problems].concat();
         for (package, file) in self.files_of(Role::Macros) {
@@ -217,6 +233,17 @@ impl Project {
         files::slashed(path.strip_prefix(&self.root().directory).unwrap_or(path))
     }
 
+    /// A file's path from the directory of `package`: dbt's `original_file_path`.
+    pub fn path_in(&self, package: &Package, file: FileId) -> String {
+        let path = &*self.files[file].path;
+        files::slashed(path.strip_prefix(&package.directory).unwrap_or(path))
+    }
+
+    /// A switch under `flags` in the project's `dbt_project.yml`.
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        self.root().settings.get("flags")?.get(name)?.as_bool()
+    }
+
     fn files_of(&self, role: Role) -> impl Iterator<Item = (&Arc<Package>, &Arc<File>)> {
         self.packages().iter().flat_map(move |package| {
             let resources = package.resources.iter().filter(move |it| it.role == role);
@@ -240,8 +267,39 @@ impl Project {
         self.index.get_or_init(|| Index::build(self))
     }
 
+    /// Of every node, enabled or not. Those of generic tests come last.
     pub fn ids(&self) -> impl ExactSizeIterator<Item = NodeId> + use<> {
-        (0..self.index().declarations.len() as u32).map(NodeId)
+        (0..self.index().len() as u32).map(NodeId)
+    }
+
+    /// Unlike the declaration, this costs nothing for a generic test.
+    pub fn kind(&self, id: NodeId) -> NodeKind {
+        self.index().declarations.get(id.index()).map_or(NodeKind::Test, |it| it.kind)
+    }
+
+    pub fn ids_of(&self, kind: NodeKind) -> impl Iterator<Item = NodeId> {
+        self.ids().filter(move |&id| self.kind(id) == kind)
+    }
+
+    /// The nodes of that name, of any kind but generic tests.
+    pub fn named(&self, name: &str) -> &[NodeId] {
+        self.index().named(name)
+    }
+
+    /// The generic tests that are written under `id` and its columns.
+    pub fn tests_of(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let index = self.index();
+        let places = index.tests_of.get(&id).cloned().unwrap_or_default();
+        places.map(|place| NodeId((index.declarations.len() + place) as u32))
+    }
+
+    /// The enabled hooks of that kind, in the order in which they run.
+    pub fn run_hooks(self: &Arc<Project>, wanted: RunHook) -> Vec<NodeId> {
+        let is_wanted = |&id: &NodeId| {
+            matches!(self.declaration(id).definition, Definition::Hook { when, .. } if when == wanted)
+                && self.node(id).is_enabled()
+        };
+        self.ids_of(NodeKind::Operation).filter(is_wanted).collect()
     }
 
     /// The one way to work on nodes in parallel. It first builds what they all need, since that
@@ -253,7 +311,11 @@ impl Project {
     }
 
     pub fn declaration(&self, id: NodeId) -> &Declaration {
-        &self.index().declarations[id.index()]
+        let index = self.index();
+        index.declarations.get(id.index()).unwrap_or_else(|| {
+            let (site, declared) = &index.tests[id.index() - index.declarations.len()];
+            declared.get_or_init(|| site.declare(self).into())
+        })
     }
 
     pub fn node(self: &Arc<Project>, id: NodeId) -> &Node {
@@ -265,30 +327,11 @@ impl Project {
     pub fn nodes_in(&self, file: FileId) -> &[NodeId] {
         self.index().by_file.get(&file).map_or(&[], Vec::as_slice)
     }
-
-    /// The enabled node that `reference` means when a node of `package` calls it `at` some place.
-    pub fn lookup(
-        self: &Arc<Project>,
-        package: &Package,
-        reference: &Reference,
-        at: Span,
-    ) -> Result<NodeId, Diagnostic> {
-        index::lookup(self, package, reference, at)
-    }
-
-    /// The nodes that `id` reads. A reference that leads nowhere is left out.
-    pub fn parents(self: &Arc<Project>, id: NodeId) -> Vec<NodeId> {
-        let package = &self.declaration(id).package;
-        let references = self.node(id).references.iter();
-        let found =
-            references.filter_map(|(reference, at)| self.lookup(package, reference, *at).ok());
-        itertools::Itertools::unique(found).collect()
-    }
 }
 
 impl Setup {
     fn load(options: Options, files: &mut Files) -> Setup {
-        let mut problems = Vec::new();
+        let (options, mut problems) = (Arc::new(options), Vec::new());
         let project_file = files.open(&options.project_dir.join(PROJECT_FILE));
         let written = project_file.yaml();
         let target = Target::load(&options, files, written.as_ref().unwrap_or(&Value::NULL));

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use super::MappedSql;
 use crate::base::{Diagnostic, Kind, Span, Value};
@@ -29,8 +30,7 @@ pub struct Compiled {
 pub fn compile(project: &Arc<Project>, id: NodeId, surroundings: &Surroundings) -> Compiled {
     let mut compiler = Compiler::new(project, id, surroundings);
     let node = project.node(id);
-    let Some(template) = &node.template else { return compiler.compiled };
-    let mut rendered = template.render(&compiler.scope);
+    let Some(mut rendered) = project.render(id, surroundings) else { return compiler.compiled };
     let calls = std::mem::take(&mut rendered.configs);
     compiler.compiled.is_incremental = rendered.is_incremental;
     compiler.compiled.sql = compiler.with_ephemerals(rendered);
@@ -141,10 +141,17 @@ impl<'a> Compiler<'a> {
     /// Puts each ephemeral model that `sql` names at the head of its WITH clause, as dbt does.
     fn inject(&mut self, sql: MappedSql, reads: &[NodeId]) -> MappedSql {
         let project = self.project;
-        let is_named = |&id: &NodeId| {
-            project.node(id).is_ephemeral() && sql.text().contains(&*project.node(id).cte_name())
+        let is_named = |&id: &NodeId| sql.text().contains(&*project.node(id).cte_name());
+        let ctes = match &self.surroundings.mocks {
+            Some(mocks) => {
+                let inputs = mocks.inputs.iter().filter(|(id, _)| is_named(id)).sorted();
+                inputs.map(|(&id, sql)| (id, sql.clone().into())).collect()
+            }
+            None => {
+                let ephemeral = reads.iter().copied().filter(|&id| project.node(id).is_ephemeral());
+                self.ephemerals(ephemeral.filter(is_named).collect())
+            }
         };
-        let ctes = self.ephemerals(reads.iter().copied().filter(is_named).collect());
         if ctes.is_empty() {
             return sql;
         }
@@ -178,13 +185,10 @@ impl<'a> Compiler<'a> {
             } else if self.project.node(id).is_ephemeral() && entered.insert(id) {
                 let node = self.project.node(id);
                 self.compiled.errors.extend(node.errors.iter().cloned());
-                let Some(template) = &node.template else { continue };
                 let surroundings =
                     Surroundings { is_incremental: false, ..self.surroundings.clone() };
-                let (sql, reads) = self.note(
-                    Some(id),
-                    template.render(&Context::of_node(self.project, id, surroundings)),
-                );
+                let Some(rendered) = self.project.render(id, &surroundings) else { continue };
+                let (sql, reads) = self.note(Some(id), rendered);
                 stack.push((id, Some(sql)));
                 stack.extend(reads.into_iter().rev().map(|read| (read, None)));
             }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{NodeKind, Package};
+use super::NodeKind;
 use crate::base::{Kind, Value};
 
 #[derive(Debug, Clone, Default)]
@@ -51,30 +51,21 @@ impl Config {
     }
 
     pub(super) fn defaults(kind: NodeKind) -> Config {
-        let materialized = match kind {
-            NodeKind::Model => Some("view"),
-            NodeKind::Seed => Some("seed"),
-            NodeKind::Source => None,
+        let entries: &[(&str, &str)] = match kind {
+            NodeKind::Model | NodeKind::Analysis | NodeKind::Operation => {
+                &[("materialized", "view")]
+            }
+            NodeKind::Test => &[("materialized", "test"), ("schema", "dbt_test__audit")],
+            NodeKind::Seed | NodeKind::Snapshot | NodeKind::Function => {
+                &[("materialized", kind.as_str())]
+            }
+            _ => &[],
         };
-        let entry = materialized.map(|name| ("materialized".into(), name.into()));
-        Config { entries: entry.into_iter().collect() }
+        Config { entries: entries.iter().map(|&(key, value)| (key.into(), value.into())).collect() }
     }
 
-    /// Applies what `package`'s `dbt_project.yml` says along the path `fqn`, from the outside in.
-    pub(super) fn apply_project(&mut self, package: &Package, kind: NodeKind, fqn: &[Arc<str>]) {
-        let mut level = package.settings.get(kind.section());
-        let mut path = fqn.iter();
-        while let Some(settings) = level {
-            for (key, value) in settings.entries() {
-                match key.as_str().and_then(|name| name.strip_prefix('+')) {
-                    Some(name) => self.set(Value::from(name.trim()).at(key.span), value),
-                    // Without its `+`, a mapping is a directory.
-                    None if value.as_map().is_none() => self.set(key.clone(), value),
-                    None => {}
-                }
-            }
-            level = path.next().and_then(|name| settings.get(name));
-        }
+    pub(super) fn apply_project(&mut self, settings: &Value, kind: NodeKind, fqn: &[Arc<str>]) {
+        project_entries(settings, kind, fqn).for_each(|(key, value)| self.set(key, value));
     }
 
     pub(super) fn apply(&mut self, config: &Value) {
@@ -87,18 +78,19 @@ impl Config {
         let key = match key.as_str() {
             Some("pre_hook") => Value::from("pre-hook").at(key.span),
             Some("post_hook") => Value::from("post-hook").at(key.span),
-            Some("project") => Value::from("database").at(key.span),
-            Some("dataset") => Value::from("schema").at(key.span),
-            Some("target_project") => Value::from("target_database").at(key.span),
-            Some("target_dataset") => Value::from("target_schema").at(key.span),
-            _ => key,
+            _ => canonical(key),
         };
         let name = key.as_str().unwrap_or_default();
         let old = self.get(name).unwrap_or(&Value::NULL);
         let merged = match name {
             "tags" | "packages" | "pre-hook" | "post-hook" => appended(old, new),
             _ if new.as_map().is_none() => new.clone(),
-            "meta" | "quoting" | "column_types" | "docs" | "contract" => updated(old, new),
+            "meta"
+            | "quoting"
+            | "column_types"
+            | "docs"
+            | "contract"
+            | "snapshot_meta_column_names" => updated(old, new),
             "grants" => granted(old, new),
             _ => new.clone(),
         };
@@ -106,20 +98,70 @@ impl Config {
     }
 }
 
-fn upsert(entries: &mut Vec<(Value, Value)>, key: Value, value: Value) {
+/// What a `dbt_project.yml` says along the path `fqn`, from the outside in.
+pub(super) fn project_entries<'a>(
+    settings: &'a Value,
+    kind: NodeKind,
+    fqn: &'a [Arc<str>],
+) -> impl Iterator<Item = (Value, &'a Value)> {
+    let top = match kind {
+        NodeKind::Analysis | NodeKind::Operation => settings.get("models"),
+        NodeKind::Test => settings.get("data_tests").or(settings.get("tests")),
+        NodeKind::SemanticModel => settings.get("semantic-models"),
+        NodeKind::SavedQuery => settings.get("saved-queries"),
+        _ => settings.get(kind.section()),
+    };
+    let mut path = fqn.iter();
+    let levels = std::iter::successors(top, move |level| level.get(path.next()?));
+    levels.flat_map(Value::entries).filter_map(|(key, value)| {
+        match key.as_str().and_then(|name| name.strip_prefix('+')) {
+            Some(name) => Some((Value::from(name.trim()).at(key.span), value)),
+            // Without its `+`, a mapping is a directory.
+            None => value.as_map().is_none().then(|| (key.clone(), value)),
+        }
+    })
+}
+
+/// dbt's name for a key that BigQuery's users may spell in their own way.
+pub(super) fn canonical(key: Value) -> Value {
+    let name = match key.as_str() {
+        Some("project") => "database",
+        Some("dataset") => "schema",
+        Some("target_project") => "target_database",
+        Some("target_dataset") => "target_schema",
+        _ => return key,
+    };
+    Value::from(name).at(key.span)
+}
+
+pub(super) fn upsert(entries: &mut Vec<(Value, Value)>, key: Value, value: Value) {
     match entries.iter_mut().find(|(name, _)| *name == key) {
         Some(entry) => *entry = (key, value),
         None => entries.push((key, value)),
     }
 }
 
-fn appended(old: &Value, new: &Value) -> Value {
-    let items = [old, new].into_iter().flat_map(|value| match &value.kind {
+/// The items of a list, where one item may stand for a list of it.
+pub(super) fn listed(value: &Value) -> &[Value] {
+    match &value.kind {
         Kind::Null => &[],
-        Kind::List(items) => &items[..],
+        Kind::List(items) => items,
         _ => std::slice::from_ref(value),
-    });
-    Value::list(items.cloned())
+    }
+}
+
+/// A scalar as text, where YAML may have taken a name for a number.
+pub(super) fn text(value: &Value) -> Arc<str> {
+    if let Kind::Str(text) = &value.kind { text.clone() } else { value.to_string().into() }
+}
+
+fn appended(old: &Value, new: &Value) -> Value {
+    Value::list([old, new].into_iter().flat_map(listed).cloned())
+}
+
+pub(super) fn without(map: &Value, keys: &[&str]) -> Value {
+    let is_kept = |(key, _): &&(Value, Value)| key.as_str().is_none_or(|it| !keys.contains(&it));
+    Value::map(map.entries().iter().filter(is_kept).cloned()).at(map.span)
 }
 
 pub(super) fn updated(old: &Value, new: &Value) -> Value {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Config, Declaration, NodeId, Package, Project};
-use crate::base::{Diagnostic, Reference, Relation, Span, Value};
-use crate::template::{Host, LogLevel, Phase, Scope, Warehouse};
+use super::{Config, Declaration, Mocks, NodeId, NodeKind, Package, Project, generic};
+use crate::base::{Code, Diagnostic, Reference, Relation, Span, Value};
+use crate::template::{Host, LogLevel, Phase, Rendered, Scope, Warehouse};
 
 /// The host of every template outside YAML.
 pub struct Context {
@@ -33,15 +33,46 @@ pub struct Surroundings {
     pub log: Option<Log>,
     /// Further names for the template, such as `results`.
     pub globals: Vec<(&'static str, Value)>,
+    /// For compiling a model under a unit test.
+    pub mocks: Option<Arc<Mocks>>,
 }
 
 type Log = Arc<dyn Fn(LogLevel, &str) + Send + Sync>;
+
+impl Project {
+    /// Renders a node's code with `execute` on. `None` if it has none, or none that compiles.
+    pub fn render(
+        self: &Arc<Project>,
+        id: NodeId,
+        surroundings: &Surroundings,
+    ) -> Option<Rendered> {
+        let declaration = self.declaration(id);
+        let scope =
+            |arguments| Context::of_node(self, id, surroundings.clone().with_arguments(arguments));
+        match declaration.generic_test() {
+            Some(test) if test.problem.is_none() => test.render(declaration.span, scope).ok(),
+            _ => Some(self.node(id).template.as_ref()?.render(&scope(None))),
+        }
+    }
+}
+
+impl Surroundings {
+    /// With the rendered arguments of a generic test.
+    fn with_arguments(mut self, arguments: Option<Value>) -> Surroundings {
+        self.globals.extend(arguments.map(|it| (generic::ARGUMENTS, it)));
+        self
+    }
+}
 
 impl Context {
     /// For compiling a node, or one of its hooks.
     pub fn of_node(project: &Arc<Project>, id: NodeId, surroundings: Surroundings) -> Scope {
         let node = project.node(id);
-        let subject = Subject { id, config: node.config.clone(), this: node.relation.clone() };
+        let this = match surroundings.mocks.as_ref().is_some_and(|it| it.inputs.contains_key(&id)) {
+            true => Relation::cte(node.cte_name()),
+            false => node.relation.clone(),
+        };
+        let subject = Subject { id, config: node.config.clone(), this };
         let package = &project.declaration(id).package;
         Context::scope(project, package, Some(subject), Phase::Compile, surroundings)
     }
@@ -60,9 +91,11 @@ impl Context {
         id: NodeId,
         config: Config,
         this: Relation,
+        arguments: Option<Value>,
     ) -> Scope {
         let (package, subject) = (&project.declaration(id).package, Subject { id, config, this });
-        Context::scope(project, package, Some(subject), Phase::Parse, Surroundings::default())
+        let surroundings = Surroundings::default().with_arguments(arguments);
+        Context::scope(project, package, Some(subject), Phase::Parse, surroundings)
     }
 
     /// For the macros that name relations.
@@ -83,6 +116,10 @@ impl Context {
         Scope { macros, package: name, phase, host }
     }
 
+    fn overridden(&self, section: &str, name: &str) -> Option<Value> {
+        self.surroundings.mocks.as_ref()?.overridden(section, name)
+    }
+
     fn marks_relations(&self) -> bool {
         self.subject.as_ref().is_some_and(|Subject { config, .. }| {
             let is_fan_out = matches!(config.materialized(), Some("incremental_ext" | "script"));
@@ -100,8 +137,14 @@ impl Host for Context {
         if self.phase == Phase::Parse {
             return Ok(Relation::cte(marker(reference)));
         }
-        let node = self.project.node(self.project.lookup(&self.package, reference, at)?);
-        if node.is_ephemeral() {
+        let id = self.project.lookup(&self.package, reference, at)?;
+        let (node, mocks) = (self.project.node(id), self.surroundings.mocks.as_ref());
+        if mocks.is_some_and(|it| !it.inputs.contains_key(&id)) {
+            let message = format!("the unit test gives no rows for `{reference}`");
+            let help = format!("add `- input: {reference}` with its `rows` under `given`");
+            return Err(Diagnostic::new(Code::MissingKey, at, message).help(help));
+        }
+        if node.is_ephemeral() || mocks.is_some() {
             return Ok(Relation::cte(node.cte_name()));
         }
         let marker = self.marks_relations().then(|| marker(reference));
@@ -110,11 +153,20 @@ impl Host for Context {
 
     fn var(&self, name: &str) -> Option<Value> {
         let given = self.project.options().vars.value();
-        find_var(std::iter::once(given).chain(self.project.vars_for(&self.package)), name)
+        let maps = std::iter::once(given).chain(self.project.vars_for(&self.package));
+        self.overridden("vars", name).or_else(|| find_var(maps, name))
     }
 
     fn env_var(&self, name: &str) -> Option<String> {
-        self.project.options().env_var(name)
+        let overridden = self.overridden("env_vars", name).map(|it| it.to_string());
+        overridden.or_else(|| self.project.options().env_var(name))
+    }
+
+    fn macro_override(&self, package: &str, name: &str) -> Option<Value> {
+        let mocks = self.surroundings.mocks.as_ref()?;
+        mocks
+            .overridden("macros", &format!("{package}.{name}"))
+            .or(mocks.overridden("macros", name))
     }
 
     fn config(&self, key: &str) -> Option<Value> {
@@ -137,12 +189,19 @@ impl Host for Context {
             ("model", Some(Subject { id, config, this })) => {
                 describe(&self.project, self.project.declaration(*id), config, this)
             }
+            // What `on-run-end` sees, where nothing has run.
+            ("results" | "schemas" | "database_schemas", Some(subject))
+                if self.project.kind(subject.id) == NodeKind::Operation =>
+            {
+                Value::list::<Value>([])
+            }
             _ => return self.project.options().invocation.global(name),
         })
     }
 
     fn is_incremental(&self) -> Result<bool, String> {
-        Ok(self.surroundings.is_incremental)
+        let overridden = self.macro_override("dbt", "is_incremental");
+        Ok(overridden.map_or(self.surroundings.is_incremental, |it| it.is_truthy()))
     }
 
     fn log(&self, level: LogLevel, message: &str) {
@@ -201,11 +260,11 @@ pub(super) fn describe(
         ("unique_id", node.unique_id.clone().into()),
         ("fqn", Value::list(node.fqn.iter().cloned())),
         ("path", node.path.clone().into()),
-        ("original_file_path", project.display_path(node.span.file).into()),
+        ("original_file_path", project.path_in(&node.package, node.span.file).into()),
         ("database", database.into()),
         ("schema", schema.into()),
         ("alias", alias.into()),
-        ("version", Value::NULL),
+        ("version", node.version.as_ref().map(|it| it.own.clone()).into()),
         ("tags", configured("tags", Value::list::<Value>([]))),
         ("meta", configured("meta", Value::map::<Value>([]))),
         ("config", config.to_value()),

@@ -19,7 +19,7 @@ impl Graph {
     /// Of every enabled node. This parses the whole project.
     pub fn whole(project: &Arc<Project>) -> Graph {
         let ids = project.in_parallel(project.ids().collect());
-        Graph::upstream_of(project, ids.filter(|&id| project.node(id).is_enabled()).collect())
+        Graph::upstream_of(project, ids.filter(|&id| project.is_enabled(id)).collect())
     }
 
     /// Parses `ids` and their ancestors, and no other node.

@@ -32,8 +32,19 @@ pub struct Resource {
 pub enum Role {
     Model,
     Seed,
+    /// `{% snapshot %}` blocks.
+    Snapshots,
+    /// A singular test.
+    Test,
+    /// Rows for unit tests.
+    Fixture,
+    Analysis,
+    Function,
+    /// Macros or generic tests.
     Macros,
     Properties,
+    /// Markdown with `{% docs %}` blocks.
+    Docs,
 }
 
 /// A setting that lists directories, its default, and the role of each kind of file in them.
@@ -42,12 +53,24 @@ type Listing = (&'static str, &'static str, &'static [(&'static str, Role)]);
 const LISTINGS: &[Listing] = &[
     ("model-paths", "models", &[("sql", Role::Model), ("py", Role::Model)]),
     ("seed-paths", "seeds", &[("csv", Role::Seed)]),
+    ("snapshot-paths", "snapshots", &[("sql", Role::Snapshots)]),
+    ("analysis-paths", "analyses", &[("sql", Role::Analysis)]),
     ("macro-paths", "macros", &[("sql", Role::Macros)]),
+    ("test-paths", "tests", &[("sql", Role::Test), ("csv", Role::Fixture)]),
+    ("function-paths", "functions", &[("sql", Role::Function), ("py", Role::Function)]),
 ];
+
+impl Resource {
+    /// The file's name without its extension.
+    pub fn stem(&self) -> &str {
+        let name = self.path.rsplit('/').next().unwrap_or_default();
+        name.rsplit_once('.').map_or(name, |it| it.0)
+    }
+}
 
 impl Package {
     pub(super) fn load(
-        options: &Options,
+        options: &Arc<Options>,
         target: &Target,
         files: &mut Files,
         directory: &Path,
@@ -91,10 +114,18 @@ impl Package {
         let (ignored, _) = Gitignore::new(self.directory.join(".dbtignore"));
         let mut resources = Vec::new();
         let mut seen = rustc_hash::FxHashSet::default();
-        for &(setting, default, roles) in LISTINGS {
+        let has_docs_paths = self.settings.get("docs-paths").is_some();
+        let shared = [("yml", Role::Properties), ("yaml", Role::Properties), ("md", Role::Docs)];
+        let (shared, docs) = shared.split_at(if has_docs_paths { 2 } else { 3 });
+        let listings =
+            LISTINGS.iter().map(|&(key, default, own)| (key, default, [own, shared].concat()));
+        for (setting, default, roles) in
+            listings.chain(has_docs_paths.then(|| ("docs-paths", "", docs.to_vec())))
+        {
             for directory in self.directories(setting, default) {
                 for path in paths_under(&directory, files) {
-                    let Some(role) = role_of(&path, roles) else { continue };
+                    let inner = slashed(path.strip_prefix(&directory).unwrap_or(&path));
+                    let Some(role) = role_of(&inner, &roles) else { continue };
                     let is_ignored = !ignored.is_empty()
                         && path.starts_with(&self.directory)
                         && ignored.matched_path_or_any_parents(&path, false).is_ignore();
@@ -103,8 +134,7 @@ impl Package {
                         continue;
                     }
                     file.role.get_or_init(|| role);
-                    let path = slashed(path.strip_prefix(&directory).unwrap_or(&path)).into();
-                    resources.push(Resource { role, file: file.id, path });
+                    resources.push(Resource { role, file: file.id, path: inner.into() });
                 }
             }
         }
@@ -159,10 +189,15 @@ fn paths_under(directory: &Path, files: &Files) -> Vec<PathBuf> {
     paths
 }
 
-fn role_of(path: &Path, roles: &[(&str, Role)]) -> Option<Role> {
-    let name = path.file_name()?.to_str()?;
+fn role_of(path: &str, roles: &[(&str, Role)]) -> Option<Role> {
+    let name = path.rsplit('/').next()?;
     // As in dbt, these are editors' backups and lock files.
     let (_, extension) = name.rsplit_once('.').filter(|_| !name.starts_with(['.', '#', '~']))?;
-    let mut roles = roles.iter().chain(&[("yml", Role::Properties), ("yaml", Role::Properties)]);
-    roles.find(|(known, _)| known.eq_ignore_ascii_case(extension)).map(|&(_, role)| role)
+    let &(_, role) = roles.iter().find(|(known, _)| known.eq_ignore_ascii_case(extension))?;
+    match (role, path.split_once('/').map(|it| it.0)) {
+        (Role::Test, Some("generic")) => Some(Role::Macros),
+        (Role::Test | Role::Fixture, Some("fixtures")) => Some(Role::Fixture),
+        (Role::Fixture, _) => None,
+        _ => Some(role),
+    }
 }

@@ -1,32 +1,44 @@
 //! Parses one node as dbt does: renders it with `execute` off to learn its config and what it reads,
 //! then names its relation.
 
+mod entry;
+mod naming;
+mod source;
+
 use std::sync::Arc;
 
-use super::config::{is_rendered_late, updated};
-use super::context::describe;
-use super::{Config, Context, Declaration, Node, NodeId, NodeKind, Project};
-use crate::base::{Kind, TableName, Value};
-use crate::template::{self, Rendered, Scope, Template, Unknown};
+use super::config::is_rendered_late;
+use super::{
+    Config, Context, Declaration, Definition, GenericTest, Node, NodeId, NodeKind, Project,
+    reference_in,
+};
+use crate::base::{Diagnostic, Span, TableName, Value};
+use crate::template::{self, BUILT_IN_PACKAGE, Rendered, Scope, Template};
 
 pub(super) fn node(project: &Arc<Project>, id: NodeId) -> Node {
     let declaration = project.declaration(id);
     let target = project.target();
     let (database, dataset) = (target.project.clone(), target.dataset.clone());
     let node = Node {
-        config: Config::defaults(declaration.kind),
+        config: Config::default(),
         relation: TableName { project: database, dataset, table: declaration.name.clone() }.into(),
         properties: Value::NULL,
         template: None,
         references: Vec::new(),
         errors: Vec::new(),
         unknown: None,
+        kind: declaration.kind,
+        links: Vec::new(),
+        calls: Vec::new(),
+        macros: Vec::new(),
         macro_files: Vec::new(),
     };
     let mut parser = Parser { project, id, declaration, node };
+    parser.node.properties = parser.render_properties(&declaration.properties);
     match declaration.kind {
         NodeKind::Source => parser.source(),
-        NodeKind::Model | NodeKind::Seed => parser.built_node(),
+        kind if kind.has_code() || kind == NodeKind::Seed => parser.built_node(),
+        _ => parser.entry(),
     }
     parser.node
 }
@@ -40,82 +52,149 @@ struct Parser<'a> {
 
 impl Parser<'_> {
     fn built_node(&mut self) {
-        self.node.properties = self.render_properties(&self.declaration.properties);
-        let mut layers: Vec<Value> =
-            self.node.properties.get("config").into_iter().cloned().collect();
-        self.node.config = self.merge(&layers);
-        if self.declaration.kind == NodeKind::Model && !self.declaration.is_python() {
-            match self.project.files[self.declaration.span.file].template() {
-                Ok(template) => {
-                    self.node.template = Some(template.clone());
-                    layers.extend(self.note(template.render(&self.scope())).configs);
-                    self.node.config = self.merge(&layers);
-                }
-                Err(error) => self.node.errors.push(error.clone()),
-            }
+        self.merge();
+        if let Err(error) = self.render_code() {
+            self.node.errors.push(error);
+        }
+        if !self.node.calls.is_empty() {
+            self.merge();
         }
         self.name_relation();
-        self.find_late_references();
+        if self.declaration.kind != NodeKind::Test {
+            self.find_late_references();
+            self.find_foreign_keys();
+        }
     }
 
-    fn source(&mut self) {
-        let source = self.render_properties(&self.declaration.parent_properties);
-        let table = self.render_properties(&self.declaration.properties);
-        let layers =
-            [&source, &table].map(|entry| entry.get("config").cloned().unwrap_or(Value::NULL));
-        self.node.config = self.merge(&layers);
+    fn render_code(&mut self) -> Result<(), Diagnostic> {
+        let Declaration { kind, span, definition, .. } = self.declaration;
+        let file = &self.project.files[span.file];
+        let template = match definition {
+            _ if *kind == NodeKind::Seed => return Ok(()),
+            _ if self.declaration.is_python() => return self.read_python(),
+            Definition::Generic(test) => return self.render_test(test),
+            Definition::File => file.template().clone()?,
+            Definition::Block(block) => Template::compile(
+                &file.text().map_err(Clone::clone)?[block.body.range],
+                block.body,
+            )?
+            .into(),
+            Definition::Hook { sql, .. } => {
+                let text = sql.as_str().ok_or_else(|| sql.mismatch("a run hook", "a string"))?;
+                Template::compile(text, sql.span)?.into()
+            }
+            Definition::Entry => {
+                let relation = self.node.properties.get("relation").unwrap_or(&Value::NULL);
+                reference_in(relation)?;
+                Template::compile(&snapshot_code(relation), relation.span)?.into()
+            }
+        };
+        self.node.calls = self.note(template.render(&self.scope(None))).configs;
+        self.node.template = Some(template);
+        Ok(())
+    }
 
-        let [source_quoting, table_quoting] =
-            [&source, &table].map(|it| it.get("quoting").unwrap_or(&Value::NULL));
-        self.apply_quoting(&updated(source_quoting, table_quoting));
-        let either = |first, second| source.get(first).or(source.get(second));
-        let parts = [
-            either("database", "project"),
-            either("schema", "dataset").or(source.get("name")),
-            table.get("identifier"),
-        ];
-        for (index, part) in parts.into_iter().enumerate() {
-            part.inspect(|part| self.set_part(index, part));
+    fn render_test(&mut self, test: &GenericTest) -> Result<(), Diagnostic> {
+        test.problem.clone().map_or(Ok(()), Err)?;
+        let Declaration { package, span, .. } = self.declaration;
+        let found = self.project.macros().resolve(&package.name, &test.macro_name());
+        // Most tests are these two, which read nothing but their subject.
+        match found.filter(|it| *it.package == *BUILT_IN_PACKAGE) {
+            Some(found) if matches!(&*test.name, "unique" | "not_null") => {
+                self.node.references.push((test.site.subject.reference.clone(), *span));
+                self.node.macros.push((found.package.clone(), found.name.clone()));
+            }
+            _ => {
+                let rendered = test.render(*span, |arguments| self.scope(arguments))?;
+                self.node.calls = self.note(rendered).configs;
+            }
         }
-        self.node.properties = table;
+        if !test.config.entries().is_empty() {
+            let renderer = self.project.properties_renderer(package);
+            let render = |(key, value): &(Value, Value)| match value.as_str() {
+                Some(_) => (key.clone(), renderer.render(value, &|_| false, &mut self.node.errors)),
+                None => (key.clone(), value.clone()),
+            };
+            let config = Value::map(test.config.entries().iter().map(render));
+            self.node.calls.push(config);
+        }
+        Ok(())
+    }
+
+    /// dbt allows only literals in these calls of a Python model, and Jinja spells those alike.
+    fn read_python(&mut self) -> Result<(), Diagnostic> {
+        let file = &self.project.files[self.declaration.span.file];
+        let text = file.text().map_err(Clone::clone)?;
+        for (start, _) in text.match_indices("dbt.") {
+            let (line, rest) = (text[..start].rsplit('\n').next(), &text[start + "dbt.".len()..]);
+            let is_call = ["ref(", "source(", "config("].iter().any(|it| rest.starts_with(it));
+            if !is_call || line.is_some_and(|it| it.contains('#')) {
+                continue;
+            }
+            // A string may hold a bracket, so the call ends at the first that completes it.
+            let call = rest.match_indices(')').take(32).find_map(|(end, _)| {
+                let span = Span::new(file.id, start..start + "dbt.".len() + end + 1);
+                Template::compile(&format!("{{{{ {} }}}}", &rest[..=end]), span).ok()
+            });
+            if let Some(rendered) = call.map(|it| it.render(&self.scope(None))) {
+                self.node.references.extend(rendered.references);
+                self.node.calls.extend(rendered.configs);
+            }
+        }
+        Ok(())
     }
 
     fn render_properties(&mut self, entry: &Value) -> Value {
-        if entry.is_null() {
-            return Value::NULL;
-        }
-        let is_late = |key: &str| {
-            matches!(key, "description" | "tests" | "data_tests" | "loaded_at_query" | "tables")
-                || is_rendered_late(key)
+        let is_late = |key: &str| match key {
+            "description" | "tests" | "data_tests" | "loaded_at_query" => true,
+            // These are templates of the semantic layer.
+            "filter" | "where" => {
+                matches!(self.declaration.kind, NodeKind::Metric | NodeKind::SavedQuery)
+            }
+            _ => is_rendered_late(key),
         };
+        if !super::yaml::has_jinja(entry, &is_late) {
+            return entry.clone();
+        }
         let renderer = self.project.properties_renderer(&self.declaration.package);
         renderer.render(entry, &is_late, &mut self.node.errors)
     }
 
+    fn merge(&mut self) {
+        let patch = self.declaration.patch(&self.node.properties);
+        self.node.config = self.merged([&patch].into_iter().chain(&self.node.calls));
+    }
+
     /// The package's `dbt_project.yml`, then `layers`, then the root's if that is another.
-    fn merge(&self, layers: &[Value]) -> Config {
+    fn merged<'a>(&self, layers: impl IntoIterator<Item = &'a Value>) -> Config {
         let Declaration { kind, package, fqn, .. } = self.declaration;
         let mut config = Config::defaults(*kind);
-        config.apply_project(package, *kind, fqn);
-        layers.iter().for_each(|layer| config.apply(layer));
+        config.apply_project(&package.settings, *kind, fqn);
+        layers.into_iter().for_each(|layer| config.apply(layer));
         if !package.is_root {
-            config.apply_project(self.project.root(), *kind, fqn);
+            config.apply_project(&self.project.root().settings, *kind, fqn);
         }
         config
     }
 
-    fn scope(&self) -> Scope {
-        Context::parsing(
-            self.project,
-            self.id,
-            self.node.config.clone(),
-            self.node.relation.clone(),
-        )
+    fn scope(&self, arguments: Option<Value>) -> Scope {
+        let Node { config, relation, .. } = &self.node;
+        Context::parsing(self.project, self.id, config.clone(), relation.clone(), arguments)
     }
 
-    /// Keeps what a render showed about the node.
+    /// Keeps what a render of the node's own code showed about it.
     fn note(&mut self, mut rendered: Rendered) -> Rendered {
         self.node.references.append(&mut rendered.references);
+        for (called, _) in rendered.macros.iter().filter(|(_, is_direct)| *is_direct) {
+            let name = (called.package.clone(), called.name.clone());
+            if !self.node.macros.contains(&name) {
+                self.node.macros.push(name);
+            }
+        }
+        self.note_outcome(rendered)
+    }
+
+    fn note_outcome(&mut self, rendered: Rendered) -> Rendered {
         self.node.errors.extend(rendered.error.clone());
         self.node.unknown = self.node.unknown.take().or(rendered.unknown.clone());
         for (called, _) in &rendered.macros {
@@ -126,79 +205,70 @@ impl Parser<'_> {
         rendered
     }
 
-    fn name_relation(&mut self) {
-        if let Some(quoting) = self.project.root().settings.get("quoting") {
-            self.apply_quoting(quoting);
-        }
-        let (macros, root) = (self.project.macros(), self.project.root());
-        let components = [
-            ("database", "generate_database_name"),
-            ("schema", "generate_schema_name"),
-            ("alias", "generate_alias_name"),
-        ];
-        for (index, (key, name)) in components.into_iter().enumerate() {
-            let custom = self.node.config.get(key).cloned().unwrap_or(Value::NULL);
-            if custom.is_unknown() {
-                self.set_part(index, &custom);
-                continue;
-            }
-            // A package's macro names its own nodes alone, and the root's names all others.
-            let own = [&self.declaration.package, root].into_iter();
-            let found = own.filter_map(|it| Some((macros.get(&it.name, name)?, it))).next();
-            let is_dispatched = || {
-                ["default", "bigquery"]
-                    .iter()
-                    .any(|it| macros.get(&root.name, &format!("{it}__{name}")).is_some())
-            };
-            if found.is_none() && custom.is_null() && !is_dispatched() {
-                continue;
-            }
-            let Some((namer, package)) = found.or(macros.get("dbt", name).zip(Some(root))) else {
-                continue;
-            };
-            let node =
-                describe(self.project, self.declaration, &self.node.config, &self.node.relation);
-            let span = custom.span.or(self.declaration.span);
-            let named = namer.call(&[custom, node], &[], &Context::naming(self.project, package));
-            self.node.macro_files.push(namer.block.span.file);
-            let named = self.note(named);
-            if named.error.is_none() {
-                self.set_part(index, &named.value.at(span));
-            }
+    fn note_text(&mut self, text: &str, span: Span) {
+        match Template::compile(text, span) {
+            Ok(template) => _ = self.note(template.render(&self.scope(None))),
+            Err(error) => self.node.errors.push(error),
         }
     }
 
-    fn set_part(&mut self, index: usize, part: &Value) {
-        self.node.relation.parts[index] = match part.kind {
-            Kind::Null => None,
-            _ => Some(part.to_string().trim().into()),
-        };
-        if part.is_unknown() {
-            let reason = "this name needs an environment variable that is not set".to_owned();
-            self.node.unknown.get_or_insert(Unknown { span: part.span, reason });
-        }
-    }
-
-    fn apply_quoting(&mut self, quoting: &Value) {
-        let keys = [["database", "project"], ["schema", "dataset"], ["identifier"; 2]];
-        for (quoted, keys) in self.node.relation.quoted.iter_mut().zip(keys) {
-            *quoted = keys.iter().find_map(|key| quoting.get(key)?.as_bool()).unwrap_or(*quoted);
+    fn note_reference(&mut self, call: &Value) {
+        match reference_in(call) {
+            Ok(reference) => self.node.references.push((reference, call.span)),
+            Err(error) => self.node.errors.push(error),
         }
     }
 
     /// Hooks and set sources are rendered when the node runs, but what they read is an edge now.
     fn find_late_references(&mut self) {
-        let config = self.node.config.clone();
+        let config = &self.node.config;
         let sources = ["variable_set_relation", "variable_set_sql"];
         let sources = sources.iter().filter_map(|key| config.get("execute_ext")?.get(key));
-        for late in config.hooks("pre-hook").chain(config.hooks("post-hook")).chain(sources) {
-            let Some(text) = late.as_str().filter(|text| template::has_jinja(text)) else {
-                continue;
-            };
-            match Template::compile(text, late.span) {
-                Ok(template) => _ = self.note(template.render(&self.scope())),
-                Err(error) => self.node.errors.push(error),
+        let late = config.hooks("pre-hook").chain(config.hooks("post-hook")).chain(sources);
+        let late = late.filter(|it| it.as_str().is_some_and(template::has_jinja));
+        for value in late.cloned().collect::<Vec<_>>() {
+            self.note_text(&value.to_string(), value.span);
+        }
+    }
+
+    fn find_foreign_keys(&mut self) {
+        let properties = self.node.properties.clone();
+        let columns = properties.get("columns").into_iter().flat_map(Value::items);
+        let owners = [&properties].into_iter().chain(columns);
+        for constraint in owners.filter_map(|it| it.get("constraints")).flat_map(Value::items) {
+            let is_foreign = constraint.get("type").and_then(Value::as_str) == Some("foreign_key");
+            if let Some(to) =
+                constraint.get("to").filter(|_| is_foreign && self.node.kind == NodeKind::Model)
+            {
+                self.note_reference(to);
             }
+        }
+    }
+}
+
+/// The code of a snapshot that is defined in YAML.
+pub(super) fn snapshot_code(relation: &Value) -> String {
+    format!("select * from {{{{ {relation} }}}}")
+}
+
+impl Declaration {
+    /// The config that `properties` give the node. Some keys may also stand beside `config`.
+    pub(super) fn patch(&self, properties: &Value) -> Value {
+        let beside: &[&str] = match self.kind {
+            NodeKind::Exposure => &["meta", "tags"],
+            kind if kind.has_code() || kind.is_refable() => {
+                &["meta", "docs", "group", "contract", "access"]
+            }
+            _ => &[],
+        };
+        let beside = beside.iter().filter_map(|key| properties.entry(key));
+        let beside = beside.map(|(key, value)| (key.clone(), value.clone()));
+        let is_python_model = self.kind == NodeKind::Model && self.is_python();
+        let implied = is_python_model.then(|| ("materialized".into(), "table".into()));
+        let config = properties.get("config").unwrap_or(&Value::NULL);
+        match implied.into_iter().chain(beside).collect::<Vec<_>>() {
+            others if others.is_empty() => config.clone(),
+            others => super::config::updated(&Value::map(others), config),
         }
     }
 }

@@ -39,13 +39,9 @@ fn union(project: &Arc<Project>, selectors: &[String]) -> Result<FxHashSet<NodeI
         if name.contains([':', ',', '*', '@', '+']) {
             return Err(format!("`{selector}` is not a name with an optional `+` on either side"));
         }
-        let is_named = |&id: &NodeId| {
-            let declaration = project.declaration(id);
-            declaration.kind != NodeKind::Source
-                && *declaration.name == *name
-                && project.node(id).is_enabled()
-        };
-        let named: Vec<NodeId> = project.ids().filter(is_named).collect();
+        let is_wanted =
+            |&id: &NodeId| project.kind(id) != NodeKind::Source && project.is_enabled(id);
+        let named: Vec<NodeId> = project.named(name).iter().copied().filter(is_wanted).collect();
         if selector.starts_with('+') {
             union.extend(Graph::upstream_of(project, named.clone()).ids());
         }

@@ -46,7 +46,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub(super) fn load(options: &Options, files: &mut Files, project: &Value) -> Target {
+    pub(super) fn load(options: &Arc<Options>, files: &mut Files, project: &Value) -> Target {
         let file = files.open(&profiles_path(options));
         let renderer = Renderer::new(options, None, Vec::new());
         let render = |value: &Value| {

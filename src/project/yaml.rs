@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dbt_yaml::Value as Yaml;
 use dbt_yaml::mapping::DuplicateKey;
 
-use super::Options;
+use super::{Options, Package, Project};
 use crate::base::{Code, Diagnostic, FileId, Kind, Moment, Span, Value};
 use crate::template::{self, Host, Phase, Scope, Template};
 
@@ -115,21 +115,56 @@ fn scalar_len(written: &str) -> usize {
 
 /// Renders the Jinja in the strings of a YAML file.
 pub(super) struct Renderer {
-    scope: Scope,
+    host: Arc<YamlHost>,
 }
 
+#[derive(Clone)]
 struct YamlHost {
-    options: Options,
+    options: Arc<Options>,
     /// `None` in `profiles.yml`.
     target: Option<Value>,
     /// Searched in order, after the command line's.
     vars: Vec<Value>,
+    /// Only descriptions may call `doc`.
+    docs: Option<(Arc<Project>, Arc<Package>)>,
+}
+
+impl Project {
+    pub(super) fn properties_renderer(&self, package: &Package) -> Renderer {
+        let vars = self.vars_for(package).cloned().collect();
+        Renderer::new(&self.setup.options, Some(&self.target().context), vars)
+    }
 }
 
 impl Renderer {
-    pub(super) fn new(options: &Options, target: Option<&Value>, vars: Vec<Value>) -> Renderer {
-        let host = Arc::new(YamlHost { options: options.clone(), target: target.cloned(), vars });
-        Renderer { scope: Scope { macros: None, package: "".into(), phase: Phase::Compile, host } }
+    pub(super) fn new(
+        options: &Arc<Options>,
+        target: Option<&Value>,
+        vars: Vec<Value>,
+    ) -> Renderer {
+        let host = YamlHost { options: options.clone(), target: target.cloned(), vars, docs: None };
+        Renderer { host: host.into() }
+    }
+
+    pub(super) fn with_docs(mut self, project: &Arc<Project>, package: &Arc<Package>) -> Renderer {
+        Arc::make_mut(&mut self.host).docs = Some((project.clone(), package.clone()));
+        self
+    }
+
+    fn scope(&self) -> Scope {
+        Scope {
+            macros: None,
+            package: Arc::default(),
+            phase: Phase::Compile,
+            host: self.host.clone(),
+        }
+    }
+
+    /// Renders prose, which stays as it is written if a part of it is unknown.
+    pub(super) fn text(&self, text: &str, span: Span) -> Result<Arc<str>, Diagnostic> {
+        let rendered = Template::compile(text, span)?.render(&self.scope());
+        let text = if rendered.unknown.is_some() { text } else { &rendered.text };
+        rendered.error.map_or(Ok(text.into()), Err)
     }
 
     /// Leaves alone whatever is under a key for which `is_late` holds. A string that cannot be
@@ -140,7 +175,7 @@ impl Renderer {
         is_late: &dyn Fn(&str) -> bool,
         errors: &mut Vec<Diagnostic>,
     ) -> Value {
-        if !has_jinja(value) {
+        if !has_jinja(value, is_late) {
             return value.clone();
         }
         let kind = match &value.kind {
@@ -162,7 +197,8 @@ impl Renderer {
     }
 
     fn string(&self, text: &str, span: Span, errors: &mut Vec<Diagnostic>) -> Value {
-        let rendered = Template::compile(text, span).map(|template| template.evaluate(&self.scope));
+        let rendered =
+            Template::compile(text, span).map(|template| template.evaluate(&self.scope()));
         match rendered.and_then(|it| it.error.map_or(Ok((it.value, it.unknown)), Err)) {
             Ok((value, None)) => return placed(value, span),
             Ok((_, Some(_))) => {}
@@ -172,10 +208,11 @@ impl Renderer {
     }
 }
 
-fn has_jinja(value: &Value) -> bool {
+pub(super) fn has_jinja(value: &Value, is_late: &dyn Fn(&str) -> bool) -> bool {
+    let is_due = |key: &Value| !key.as_str().is_some_and(is_late);
     value.as_str().is_some_and(template::has_jinja)
-        || value.items().iter().any(has_jinja)
-        || value.entries().iter().any(|(_, value)| has_jinja(value))
+        || value.items().iter().any(|item| has_jinja(item, is_late))
+        || value.entries().iter().any(|(key, value)| is_due(key) && has_jinja(value, is_late))
 }
 
 /// `value` with all its parts at the string that it was rendered from.
@@ -198,6 +235,11 @@ impl Host for YamlHost {
 
     fn env_var(&self, name: &str) -> Option<String> {
         self.options.env_var(name)
+    }
+
+    fn doc(&self, package: Option<&str>, name: &str) -> Option<Arc<str>> {
+        let (project, from) = self.docs.as_ref()?;
+        Some(project.doc(from, package, name)?.text.clone())
     }
 
     fn allows_secrets(&self) -> bool {
