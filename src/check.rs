@@ -34,6 +34,7 @@ pub fn outside_nodes(analysis: &Analysis) -> Vec<Diagnostic> {
     }
     let graph = Graph::whole(project);
     let mut findings = project.problems();
+    findings.extend_from_slice(project.docs_problems());
     findings.extend(graph.cycles(project));
     findings.extend(names::clashes(project, graph.ids()));
     // Offline work needs no profile, but one that is there and broken changes every table's name.
@@ -79,13 +80,22 @@ pub fn node(analysis: &Analysis, id: NodeId) -> Vec<Diagnostic> {
     let (declaration, node) = (project.declaration(id), project.node(id));
     let mut findings = node.errors.clone();
     // After a failed render the config is only a part of what the user wrote.
-    if !findings.is_empty() || !node.is_enabled() || declaration.kind == NodeKind::Source {
+    if !findings.is_empty() || !node.is_enabled() {
         return findings;
     }
-    let references = node.references.iter();
-    findings.extend(
-        references.filter_map(|(it, at)| project.lookup(&declaration.package, it, *at).err()),
-    );
+    findings.extend(project.reference_problems(id));
+    findings.extend(project.description_problems(id));
+    match declaration.kind {
+        NodeKind::Model | NodeKind::Seed => {}
+        _ if !project.is_enabled(id) => return findings,
+        NodeKind::UnitTest => {
+            return findings.into_iter().chain(project.unit_test(id).err()).collect();
+        }
+        kind if kind.has_code() => {
+            return [findings, analysis.compiled(id).errors.clone()].concat();
+        }
+        _ => return findings,
+    }
     let parsed = analysis.config(id);
     if node.unknown.is_none() {
         findings.extend_from_slice(&parsed.findings);

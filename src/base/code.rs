@@ -48,6 +48,7 @@ codes! {
     SqlSyntax = "sql-syntax", Error;
     LimitExceeded = "limit-exceeded", Error;
     Profile = "profile", Error;
+    MissingPackage = "missing-package", Error;
     DuplicateName = "duplicate-name", Error;
     DuplicateRelation = "duplicate-relation", Error;
     UnknownRef = "unknown-ref", Error;

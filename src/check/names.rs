@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::{Code, Diagnostic};
-use crate::project::{NodeId, NodeKind, Project};
+use crate::project::{NodeId, Project};
 
 pub(super) fn clashes(
     project: &Arc<Project>,
@@ -15,7 +15,9 @@ pub(super) fn clashes(
     let (mut by_name, mut by_table) = (FxHashMap::default(), FxHashMap::default());
     for id in ids {
         let (declaration, node) = (project.declaration(id), project.node(id));
-        let name = (&declaration.package.name, declaration.source_name(), &declaration.name);
+        // Models, seeds and snapshots share their names, so their ids count without the kind.
+        let kind = if declaration.kind.is_refable() { declaration.kind.as_str() } else { "" };
+        let name = &declaration.unique_id[kind.len()..];
         let first = *by_name.entry(name).or_insert(id);
         if first != id {
             let finding = Diagnostic::new(
@@ -31,7 +33,7 @@ pub(super) fn clashes(
             continue;
         }
         let is_named_for_certain = node.unknown.is_none() && node.errors.is_empty();
-        if declaration.kind == NodeKind::Source || node.is_ephemeral() || !is_named_for_certain {
+        if !declaration.kind.is_refable() || node.is_ephemeral() || !is_named_for_certain {
             continue;
         }
         let first = *by_table.entry(&node.relation.parts).or_insert(id);
@@ -61,7 +63,7 @@ pub(super) fn with_namesakes(
         [Some(project.declaration(id).name.clone()), project.node(id).relation.parts[2].clone()]
     };
     let names: FxHashSet<Arc<str>> = ids.flat_map(names).flatten().collect();
-    project.ids().filter(move |&id| {
-        names.contains(&project.declaration(id).name) && project.node(id).is_enabled()
-    })
+    let mut found: Vec<NodeId> = names.iter().flat_map(|it| project.named(it)).copied().collect();
+    found.sort();
+    found.into_iter().filter(|&id| project.node(id).is_enabled())
 }
