@@ -29,7 +29,7 @@ use std::sync::Arc;
 
 pub use host::{Host, LogLevel, Response, Warehouse};
 pub use limits::STACK_SIZE;
-pub use macros::{BUILT_IN_PACKAGE, Macro, Macros};
+pub use macros::{BUILT_IN_PACKAGE, Macro, Macros, is_unsupported_dbt_macro};
 pub use source_map::SourceMap;
 pub use syntax::blocks::{Block, BlockKind, blocks};
 

@@ -6,6 +6,7 @@ mod adapter;
 mod column;
 mod config;
 mod functions;
+mod options;
 mod relation;
 mod table;
 
@@ -19,8 +20,10 @@ pub(super) use self::relation::RelationObject;
 use super::macros::Package;
 use super::python::{self, Args, Dict, Native, Py, Seq};
 use super::run::Run;
-use super::stop::{Result, error};
-use super::{BUILT_IN_PACKAGE, DBT_VERSION, Macro, Phase, jinja, modules};
+use super::stop::{Result, error, unsupported};
+use super::{
+    BUILT_IN_PACKAGE, DBT_VERSION, Macro, Phase, is_unsupported_dbt_macro, jinja, modules,
+};
 use crate::base::{Diagnostic, Value as Data};
 
 #[derive(Default)]
@@ -38,10 +41,15 @@ impl Run {
             self.macro_or_package(name)
                 .or_else(|| self.built_in(name))
                 .or_else(|| jinja::global(name))
+                .or_else(|| self.scope.macros.as_ref().and_then(|_| UnsupportedMacro::named(name)))
         })
     }
 
     pub(super) fn undefined_name(&self, name: &str) -> Diagnostic {
+        if name == "no_result_while_parsing" {
+            return error("a query has no result while the project is being parsed")
+                .help("use it inside `{% if execute %}`");
+        }
         let error = error(format!("`{name}` is undefined"));
         let Some(macros) = &self.scope.macros else {
             return error.help("YAML files can use `var`, `env_var` and `target`, but no macros");
@@ -199,6 +207,7 @@ impl Native for PackageObject {
             None if &*self.0 == BUILT_IN_PACKAGE && matches!(name, "ref" | "source") => {
                 functions::for_nodes(name)
             }
+            None if &*self.0 == BUILT_IN_PACKAGE => UnsupportedMacro::named(name),
             None => None,
         }
     }
@@ -245,5 +254,32 @@ impl Native for MacroObject {
 
     fn display(&self) -> Result<String> {
         Ok(format!("<macro {:?}>", self.0))
+    }
+}
+
+/// One of dbt's own macros that we lack. Calling it is no mistake, so it fails only a run.
+struct UnsupportedMacro(Box<str>);
+
+impl UnsupportedMacro {
+    fn named(name: &str) -> Option<Value> {
+        is_unsupported_dbt_macro(name).then(|| UnsupportedMacro(name.into()).into_value())
+    }
+}
+
+impl Native for UnsupportedMacro {
+    fn describe(&self) -> &'static str {
+        "a macro"
+    }
+
+    fn is_callable(&self) -> bool {
+        true
+    }
+
+    fn call(&self, _: Args) -> Result {
+        let (run, what) = (Run::current(), format!("dbt's macro `{}`", self.0));
+        if run.scope.phase == Phase::Compile && run.scope.host.warehouse().is_some() {
+            return Err(unsupported(what));
+        }
+        Ok(run.unknown(|| format!("{what} is not supported by dbt-fanout")))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::python::{self, Args};
 use super::run::{Purpose, Run};
@@ -197,6 +197,18 @@ impl Macros {
     }
 }
 
+/// Whether dbt has a macro of this name, with or without a dispatch prefix, that we do not. Most are
+/// parts of its materializations, so a project's override of one is never called here.
+pub fn is_unsupported_dbt_macro(name: &str) -> bool {
+    static NAMES: LazyLock<FxHashSet<&str>> =
+        LazyLock::new(|| include_str!("dbt/unsupported.txt").lines().collect());
+    NAMES.contains(without_prefix(name).unwrap_or(name))
+}
+
+fn without_prefix(name: &str) -> Option<&str> {
+    DISPATCH_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix))
+}
+
 const DISPATCH_PREFIXES: [&str; 2] = ["bigquery__", "default__"];
 
 /// The files hold only implementations. Each gets the macro that dispatches to it.
@@ -214,8 +226,9 @@ static BUILT_IN: LazyLock<Package> = LazyLock::new(|| {
     let written: Vec<Arc<Macro>> = files.into_iter().flat_map(parse).collect();
     let mut macros = package(written.clone());
     for implementation in written {
-        let bare = DISPATCH_PREFIXES.iter().find_map(|it| implementation.name.strip_prefix(it));
-        let Some(bare) = bare.map(Arc::<str>::from) else { continue };
+        let Some(bare) = without_prefix(&implementation.name).map(Arc::<str>::from) else {
+            continue;
+        };
         macros.entry(bare.clone()).or_insert_with(|| {
             Arc::new(Macro {
                 name: bare.clone(),

@@ -2,6 +2,8 @@
 
 pub(super) mod datetime;
 mod datetime_classes;
+mod itertools;
+mod re;
 pub(super) mod yaml;
 
 use minijinja::Value;
@@ -19,5 +21,7 @@ pub(super) fn all() -> Value {
     Dict::from_named([
         ("datetime", Dict::from_named(classes.map(|(name, class)| (name, class.into_value())))),
         ("pytz", Pytz.into_value()),
+        ("re", re::Re.into_value()),
+        ("itertools", itertools::Itertools.into_value()),
     ])
 }

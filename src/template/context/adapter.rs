@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use minijinja::Value;
 
-use super::MacroObject;
 use super::column::{ColumnClass, ColumnObject};
 use super::relation::{RelationClass, RelationObject};
 use super::table::Table;
+use super::{MacroObject, UnsupportedMacro, options};
 use crate::base::{Column, Kind, RelationKind, Rows, TableName, Value as Data, quote};
 use crate::template::python::{self, Args, Dict, Native, Py, Seq};
 use crate::template::run::Run;
 use crate::template::stop::{Result, error, fail, unsupported};
-use crate::template::{Phase, Response, Warehouse};
+use crate::template::{Phase, Response, Warehouse, is_unsupported_dbt_macro};
 
 pub(super) struct Adapter;
 
@@ -45,6 +45,9 @@ impl Native for Adapter {
             "build_catalog_relation",
             "mark_relation",
             "expand_target_column_types",
+            "get_table_options",
+            "get_view_options",
+            "get_common_options",
             // These need the warehouse.
             "execute",
             "execute_ext",
@@ -74,9 +77,6 @@ impl Native for Adapter {
             "load_dataframe",
             "upload_file",
             "grant_access_to",
-            "get_table_options",
-            "get_view_options",
-            "get_common_options",
             "gateway_ensure",
             "gateway_get_checkpoint",
             "gateway_set_checkpoint",
@@ -103,13 +103,16 @@ impl Native for Adapter {
             "cache_added" | "cache_dropped" | "cache_renamed" => "".into(),
             // BigQuery has no open transaction, no catalog to choose and no string to widen.
             "commit" | "build_catalog_relation" | "expand_target_column_types" => python::none(),
-            "parse_partition_by" => partition_by(&args.bind(name, ["raw_partition_by"])?[0])?,
+            "parse_partition_by" => {
+                options::partition_by(&args.bind(name, ["raw_partition_by"])?[0])?
+            }
             "mark_relation" => {
                 let [relation, marker] = args.bind(name, ["relation", "marker"])?;
                 let named = vec![("relation_marker".into(), marker)];
                 python::call_method(&relation, "incorporate", Args { named, ..Args::default() })?
             }
             _ if run.scope.phase == Phase::Parse => while_parsing(name),
+            _ if name.ends_with("_options") => options::table_options(name, args)?,
             // A sketch must not reach the warehouse, since its SQL may hold placeholders.
             _ => match run.scope.host.warehouse().filter(|_| !run.is_sketch()) {
                 // After a failed `ref` the SQL names a stand-in.
@@ -130,6 +133,9 @@ fn dispatch(run: &Run, args: Args) -> Result {
     let macros = run.scope.macros.as_ref();
     if let Some(found) = macros.and_then(|it| it.dispatch(&run.scope.package, name, namespace)) {
         return Ok(MacroObject(found.clone()).into_value());
+    }
+    if is_unsupported_dbt_macro(name) {
+        return Ok(UnsupportedMacro(name.into()).into_value());
     }
     let help = match name.split_once('.') {
         Some((package, name)) => format!("write `adapter.dispatch('{name}', '{package}')`"),
@@ -303,24 +309,6 @@ fn outcome(mut response: Response, limit: &Value) -> Result {
     let mut rows = std::mem::take(&mut response.rows);
     rows.rows.truncate(usize::try_from(limit.int_or(-1)?).unwrap_or(usize::MAX));
     Ok(Seq::tuple(vec![response.into_value(), Table::from(rows).into_value()]))
-}
-
-fn partition_by(written: &Value) -> Result {
-    if written.is_none() {
-        return Ok(python::none());
-    }
-    let defaults = [
-        ("data_type", Value::from("date")),
-        ("granularity", "day".into()),
-        ("range", python::none()),
-        ("time_ingestion_partitioning", false.into()),
-        ("copy_partitions", false.into()),
-    ];
-    let lower = |(key, value): (Value, Value)| {
-        (key, value.as_str().map_or(value.clone(), |it| it.to_lowercase().into()))
-    };
-    let defaults = defaults.into_iter().map(|(key, value)| (key.into(), value));
-    Dict::of(defaults.chain(written.entries()?.into_iter().map(lower)))
 }
 
 impl Native for Response {

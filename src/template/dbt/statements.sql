@@ -16,7 +16,7 @@
 
 {#- While parsing, dbt gives an undefined value that is not `none`, and packages count on that. -#}
 {% macro run_query(sql) %}
-  {% do return(adapter.execute(sql | string, fetch=true)[1] if execute) %}
+  {% do return(adapter.execute(sql | string, fetch=true)[1] if execute else no_result_while_parsing) %}
 {% endmacro %}
 
 {% macro default__get_empty_subquery_sql(select_sql, select_sql_header=none) %}
