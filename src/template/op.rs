@@ -179,12 +179,13 @@ impl Op {
 impl Signature {
     fn args(&self, values: &[Value]) -> Result<Args> {
         let mut args = Args { guide: self.guide.clone(), ..Args::default() };
-        for (argument, value) in self.arguments.iter().zip(values) {
+        for (index, (argument, value)) in self.arguments.iter().zip(values).enumerate() {
             match argument {
                 Argument::Positional => args.positional.push(value.clone()),
                 Argument::Named(name) => args.named.push((name.clone(), value.clone())),
                 Argument::Spread => args.positional.extend(value.items()?),
                 Argument::SpreadNamed => {
+                    args.guide = args.guide.map(|guide| spread_guide(guide, index, value));
                     for (name, value) in value.entries()? {
                         args.named.push((name.text()?.into(), value));
                     }
@@ -193,6 +194,12 @@ impl Signature {
         }
         Ok(args)
     }
+}
+
+/// Adds the entries of a `**dict`, the argument at `index`, to the guide of its call.
+fn spread_guide(guide: Data, index: usize, dict: &Value) -> Data {
+    let Ok(spread) = python::to_data(dict, &guide.entries()[index].1) else { return guide };
+    Data::map([guide.entries(), spread.entries()].concat()).at(guide.span)
 }
 
 fn unpack(value: &Value, count: usize) -> Result {

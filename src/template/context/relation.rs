@@ -73,7 +73,8 @@ impl RelationObject {
         let relation = &mut self.relation;
         relation.parts[2] = Some("INFORMATION_SCHEMA".into());
         relation.quoted[2] = false;
-        relation.included[1] = !matches!(name, None | Some("SCHEMATA" | "SCHEMATA_OPTIONS"));
+        relation.included[1] =
+            !is_regional && !matches!(name, None | Some("SCHEMATA" | "SCHEMATA_OPTIONS"));
         relation.included[2] = name != Some("__TABLES__");
         (relation.kind, relation.marker) = (Some(RelationKind::View), None);
         let location = self.location.filter(|_| is_regional);

@@ -26,7 +26,7 @@
   {%- set is_expression = item_type.startswith('struct') or item_type == 'geography' %}
   {%- if is_array %}
     {%- set items = '[ ' ~ field | map('trim', '"') | map('trim', "'") | join(', ') ~ ' ]' if is_expression else field -%}
-    (select array_agg(safe_cast(i as {{ item_type }})) from unnest({{ items }}) i)
+    {{ ' ' if is_expression }}(select array_agg(safe_cast(i as {{ item_type }})) from unnest({{ items }}) i)
   {%- elif lowered == 'json' and field is mapping -%}
     safe_cast(json {{ dbt.string_literal(tojson(field)) }} as json)
   {%- else -%}
@@ -71,8 +71,8 @@
 {% macro bigquery__array_concat(array_1, array_2) %}array_concat({{ array_1 }}, {{ array_2 }}){% endmacro %}
 {% macro bigquery__array_append(array, new_element) %}{{ array_concat(array, array_construct([new_element])) }}{% endmacro %}
 
-{% macro bigquery__except() %} except distinct{% endmacro %}
-{% macro bigquery__intersect() %} intersect distinct{% endmacro %}
+{% macro bigquery__except() %} except distinct {% endmacro %}
+{% macro bigquery__intersect() %} intersect distinct {% endmacro %}
 
 {% macro bigquery__equals(expr1, expr2) -%}
   ({{ expr1 }} {{ 'IS NOT DISTINCT FROM' if adapter.behavior.enable_truthy_nulls_equals_macro else '=' }} {{ expr2 }})

@@ -20,7 +20,7 @@
 {% endmacro %}
 
 {% macro default__get_empty_subquery_sql(select_sql, select_sql_header=none) %}
-  {{ select_sql_header or '' }}
+  {{- select_sql_header ~ '\n' if select_sql_header -}}
   select * from ( {{ select_sql }} ) as __dbt_sbq where false and current_timestamp() = current_timestamp() limit 0
 {% endmacro %}
 
@@ -29,5 +29,5 @@
 {% endmacro %}
 
 {% macro default__get_columns_in_query(select_sql) %}
-  {% do return(get_column_schema_from_query(select_sql) | map(attribute='name') | list) %}
+  {% do return(run_query(get_empty_subquery_sql(select_sql)).column_names | list) %}
 {% endmacro %}

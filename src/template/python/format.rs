@@ -88,6 +88,10 @@ fn expand(template: &str, args: &Args, next: &mut usize) -> Result<String> {
                 out.push_str(native.call_method("strftime", Args::of([spec.into()]))?.text()?);
                 continue;
             }
+            ("", _) if spec.ends_with('%') && value.number().is_some() => {
+                out.push_str(&percentage(&spec, &value)?);
+                continue;
+            }
             ("", View::Int(_)) => value,
             ("", _) if !spec.is_empty() && value.number().is_some() => value.number().into(),
             _ => value.str()?.into(),
@@ -95,6 +99,23 @@ fn expand(template: &str, args: &Args, next: &mut usize) -> Result<String> {
         append(&mut out, FormatStyle::StrFormat, &format!("{{:{spec}}}"), value)?;
     }
     Ok(out + rest)
+}
+
+/// minijinja lacks the `%` type. The sign counts towards the width.
+fn percentage(spec: &str, value: &Value) -> Result<String> {
+    let spec = spec.trim_end_matches('%');
+    let (layout, precision) = spec.rsplit_once('.').unwrap_or((spec, "6"));
+    let (mut number, mut out) = (String::new(), String::new());
+    let hundredfold = value.number().map(|it| it * 100.0).into();
+    append(&mut number, FormatStyle::StrFormat, &format!("{{:.{precision}f}}"), hundredfold)?;
+    let align = if layout.contains(['<', '>', '^']) { "" } else { ">" };
+    append(
+        &mut out,
+        FormatStyle::StrFormat,
+        &format!("{{:{align}{layout}}}"),
+        (number + "%").into(),
+    )?;
+    Ok(out)
 }
 
 /// Follows a path such as `0`, `name.attribute` or `name[key]`.

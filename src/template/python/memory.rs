@@ -51,7 +51,8 @@ pub(in crate::template) fn account_for(value: &Value) -> Result<()> {
         View::Seq(_) | View::Dict(_) => limits::check_items(bytes / size_of::<Value>())?,
         _ => limits::check_text(bytes)?,
     }
-    limits::spend(bytes / 256)
+    // Small values are copied over and over by honest loops. Large ones could fill the memory.
+    limits::spend(bytes / if bytes > 1 << 20 { 16 } else { 256 })
 }
 
 /// Charges for keeping `value` in a container, which bounds the memory that a render holds.

@@ -50,6 +50,7 @@ struct OpenBlock {
     opening: Tag,
     /// The `elif`s so far, of this block and of those around it.
     branches: usize,
+    is_in_else: bool,
 }
 
 struct OpenBracket {
@@ -89,6 +90,7 @@ impl Pass<'_> {
 
     fn statement(&mut self, tag: Tag) -> Result<(), Diagnostic> {
         let top = self.walk(tag)?;
+        self.fill(TextRange::new(tag.inner.start(), tag.keyword.start()), b' ');
         let keyword = &self.text[tag.keyword];
         let inner = self.text[tag.inner].trim_end();
         if inner.ends_with(':') {
@@ -117,12 +119,25 @@ impl Pass<'_> {
                     return Err(too_nested(self.origin.span(tag.range)));
                 }
                 let branches = self.blocks.last().map_or(0, |block| block.branches);
-                self.blocks.push(OpenBlock { opening: tag, branches });
+                self.blocks.push(OpenBlock { opening: tag, branches, is_in_else: false });
+            }
+            "break" | "continue" if !self.is_in_loop() => {
+                let error =
+                    self.origin.error(tag.keyword, format!("`{keyword}` is outside a loop"));
+                return Err(error.help("move it into the body of a `for`"));
             }
             _ if STATEMENTS.contains(&keyword) => {}
             _ => self.end(tag)?,
         }
         Ok(())
+    }
+
+    fn is_in_loop(&self) -> bool {
+        let blocks =
+            self.blocks.iter().rev().map(|it| (&self.text[it.opening.keyword], it.is_in_else));
+        blocks
+            .take_while(|(keyword, _)| !matches!(*keyword, "call" | "macro"))
+            .any(|it| it == ("for", false))
     }
 
     fn branch(&mut self, tag: Tag) -> Result<(), Diagnostic> {
@@ -132,7 +147,10 @@ impl Pass<'_> {
         };
         let is_awaited = self.blocks.iter().any(takes);
         match self.blocks.last_mut() {
-            Some(block) if takes(block) => block.branches += 1,
+            Some(block) if takes(block) => {
+                block.branches += 1;
+                block.is_in_else = keyword == "else";
+            }
             Some(&mut OpenBlock { opening, .. }) if is_awaited => {
                 return Err(self.unclosed(opening));
             }

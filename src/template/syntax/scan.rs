@@ -70,8 +70,8 @@ impl<'s> Tags<'s> {
     fn raw_block(&self, opening: Tag) -> Tag {
         let from = opening.range.end();
         let end = memmem::find_iter(&self.text.as_bytes()[from..], b"{%").find_map(|at| {
-            let rest = self.text[from + at + 2..].trim_start_matches(['-', '+']).trim_start();
-            let rest = rest.strip_prefix("endraw")?.trim_start().trim_start_matches(['-', '+']);
+            let rest = without_sign(&self.text[from + at + 2..]).trim_ascii_start();
+            let rest = without_sign(rest.strip_prefix("endraw")?.trim_ascii_start());
             Some(self.text.len() - rest.strip_prefix("%}")?.len())
         });
         let range = end.map_or(opening.range, |end| (opening.range.start()..end).into());
@@ -131,6 +131,10 @@ pub(super) fn tokens(text: &str, within: TextRange) -> impl Iterator<Item = (Tok
         at = end;
         Some((token, TextRange::new(start, end)))
     })
+}
+
+fn without_sign(text: &str) -> &str {
+    text.strip_prefix(['-', '+']).unwrap_or(text)
 }
 
 fn word_len(text: &str) -> usize {
