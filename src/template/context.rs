@@ -6,6 +6,7 @@ mod adapter;
 mod column;
 mod config;
 mod functions;
+mod gateway;
 mod options;
 mod relation;
 mod table;

@@ -36,6 +36,7 @@ pub trait Host: Send + Sync {
 
     /// Plain data by name: `this`, `target`, `model`, `graph`, `flags`, `project_name`,
     /// `invocation_id`, `run_started_at`, `results` and the like. Asked at most once a render.
+    /// `config.dependencies` maps the name of each package, and of the root, to its `version`.
     fn global(&self, _name: &str) -> Option<Value> {
         None
     }
@@ -90,6 +91,11 @@ pub trait Warehouse: Send + Sync {
     ) -> Result<Option<Vec<(TableName, RelationKind)>>, String>;
 
     fn list_datasets(&self, project: &str) -> Result<Vec<String>, String>;
+
+    /// Calls `adapter.gateway_…`. `arguments` maps the names of those that are not none.
+    fn gateway(&self, _method: &str, _arguments: &Value) -> Result<Value, String> {
+        Err("there is no gateway".to_owned())
+    }
 }
 
 #[derive(Debug, Clone, Default)]

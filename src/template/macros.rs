@@ -216,6 +216,7 @@ static BUILT_IN: LazyLock<Package> = LazyLock::new(|| {
     let files = [
         include_str!("dbt/cross_database.sql"),
         include_str!("dbt/dates.sql"),
+        include_str!("dbt/gateway.sql"),
         include_str!("dbt/nodes.sql"),
         include_str!("dbt/relations.sql"),
         include_str!("dbt/statements.sql"),

@@ -25,7 +25,7 @@ use minijinja::value::ValueKind;
 
 pub(super) use self::access::{attribute, call, call_method, item, own_attribute, slice};
 pub(super) use self::args::Args;
-pub(super) use self::data::{from_data, scalar_to_data, to_data, variable_guide};
+pub(super) use self::data::{from_data, to_data, variable_guide};
 pub(super) use self::dict::{Dict, Key};
 pub(super) use self::format::percent_format;
 pub(super) use self::memory::{Mutated, account_for, keep};

@@ -26,6 +26,7 @@ impl Native for Adapter {
             "Relation" => Some(RelationClass.into_value()),
             "Column" => Some(ColumnClass.into_value()),
             "behavior" => Some(Behavior.into_value()),
+            "config" => Some(super::config::of_project()),
             _ => None,
         }
     }
@@ -64,6 +65,12 @@ impl Native for Adapter {
             "rename_relation",
             "create_schema",
             "drop_schema",
+            "gateway_ensure",
+            "gateway_get_checkpoint",
+            "gateway_set_checkpoint",
+            "gateway_change_metadata_pooler",
+            "gateway_get_affected_partitions",
+            "gateway_tracked_relations",
             // So do these, which are not supported.
             "get_partitions_metadata",
             "get_bq_table",
@@ -77,11 +84,6 @@ impl Native for Adapter {
             "load_dataframe",
             "upload_file",
             "grant_access_to",
-            "gateway_ensure",
-            "gateway_get_checkpoint",
-            "gateway_set_checkpoint",
-            "gateway_change_metadata_pooler",
-            "gateway_get_affected_partitions",
         ]
     }
 
@@ -155,7 +157,7 @@ fn while_parsing(method: &str) -> Value {
         }
         "check_schema_exists" => false.into(),
         "is_replaceable" | "get_bq_table" => true.into(),
-        "gateway_change_metadata_pooler" => Seq::list([0; 0]),
+        "gateway_change_metadata_pooler" | "gateway_tracked_relations" => Seq::list([0; 0]),
         _ if method.starts_with("list_")
             || (method.starts_with("get_") && method.contains("column")) =>
         {
@@ -182,6 +184,7 @@ fn ask(warehouse: &dyn Warehouse, name: &str, mut args: Args) -> Result {
             outcome(warehouse.execute(sql.text()?, fetch.is_true()).map_err(error)?, &limit)?
         }
         "execute_ext" => execute_ext(warehouse, args)?,
+        _ if name.starts_with("gateway_") => super::gateway::call(warehouse, name, args)?,
         "get_relation" => {
             let parts = args.bind(name, ["database", "schema", "identifier"])?;
             let [Some(project), Some(dataset), Some(table)] = parts.map(|it| it.to_str()) else {

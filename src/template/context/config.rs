@@ -88,6 +88,23 @@ impl Native for Config {
     }
 }
 
+/// The part of dbt's own settings object that packages read.
+pub(super) fn of_project() -> Value {
+    let run = Run::current();
+    let global = |name| run.global(name).unwrap_or_else(python::none);
+    let field = |owner, name| python::attribute(&global(owner), name).unwrap_or_default();
+    Dict::from_named([
+        ("project_name", global("project_name")),
+        ("profile_name", field("target", "profile_name")),
+        ("target_name", field("target", "name")),
+        ("threads", field("target", "threads")),
+        ("credentials", global("target")),
+        ("args", global("invocation_args_dict")),
+        ("cli_vars", field("invocation_args_dict", "vars")),
+        ("dependencies", global("config.dependencies")),
+    ])
+}
+
 /// dbt looks at the arguments only while parsing, so only then can they be wrong.
 fn record(run: &Run, settings: Result<Data>) -> Result {
     match settings {

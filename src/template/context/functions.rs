@@ -116,6 +116,10 @@ impl Native for ForAll {
 struct ForNodes;
 
 impl Native for ForNodes {
+    fn attribute(&self, name: &str) -> Option<Value> {
+        (name == "config").then(super::config::of_project)
+    }
+
     fn describe(&self) -> &'static str {
         "dbt"
     }

@@ -88,7 +88,7 @@ impl Native for RelationObject {
     }
 
     fn attribute(&self, name: &str) -> Option<Value> {
-        let Relation { parts, included, quoted, kind, marker } = &self.relation;
+        let Relation { parts, included, quoted, kind, marker, .. } = &self.relation;
         let by_part = |values: [Value; 3]| Dict::from_named(PARTS.into_iter().zip(values));
         let kind_name = KINDS.iter().find(|it| Some(it.0) == *kind).map(|it| it.1);
         Some(match name {

@@ -85,7 +85,7 @@ pub(in crate::template) fn variable_guide(literal: &Data, span: Span) -> Data {
     }
 }
 
-pub(in crate::template) fn scalar_to_data(value: &Value) -> Option<Kind> {
+fn scalar_to_data(value: &Value) -> Option<Kind> {
     Some(match value.view() {
         View::None => Kind::Null,
         View::Bool(value) => Kind::Bool(value),
@@ -93,7 +93,9 @@ pub(in crate::template) fn scalar_to_data(value: &Value) -> Option<Kind> {
             int.try_into().map_or_else(|_| Kind::Decimal(int.to_string().into()), Kind::Int)
         }
         View::Float(float) => Kind::Float(float),
-        View::Str(text) if text.contains(Unknown::PLACEHOLDER) => Kind::Unknown,
+        View::Str(text) if Run::current().is_sketch() && text.contains(Unknown::PLACEHOLDER) => {
+            Kind::Unknown
+        }
         View::Str(_) => Kind::Str(value.to_str()?),
         View::Bytes(bytes) => Kind::Bytes(bytes.into()),
         View::Native(_) if value.is_unknown() => Kind::Unknown,

@@ -241,6 +241,12 @@ impl Native for Method {
         true
     }
 
+    /// Packages reach dbt's settings as `builtins.ref.config`.
+    fn attribute(&self, name: &str) -> Option<Value> {
+        super::own_attribute(&self.receiver, name)
+            .filter(|_| self.name == "ref" && name == "config")
+    }
+
     fn call(&self, args: Args) -> Result {
         call_method(&self.receiver, self.name, args)
     }

@@ -22,8 +22,8 @@ pub(super) struct Shape {
 impl Lowering<'_, '_> {
     pub(super) fn expression(&mut self, expr: &ast::Expr) -> Shape {
         let own = range_of(expr.span());
-        if let Some(data) = self.literals.fold(expr) {
-            return self.literal(data, own);
+        if let Some((data, range)) = self.literal_data(expr) {
+            return self.literal(data, range);
         }
         match expr {
             ast::Expr::Const(constant) => {
@@ -300,7 +300,7 @@ impl Lowering<'_, '_> {
 
     /// From the `first` operand of an expression, with its parentheses, to the end of `own`.
     fn extend(&self, first: TextRange, own: TextRange) -> TextRange {
-        let text = self.literals.text;
+        let text = self.text;
         let end = own.end().max(first.end());
         let (mut before, mut after) = (&text[..first.start()], &text[first.end()..end]);
         while let (Some(outer_before), Some(outer_after)) =

@@ -1,106 +1,136 @@
-//! Literals, as data in which every key and item has its span.
+//! Reads literals as data in which every key and item has its span.
+//!
+//! A model can hold thousands of variable sets in one list. Reading it here, in one pass, spares
+//! minijinja's parser and our rewrite a tree of that size.
 
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use minijinja::machinery::{self, ast};
+use itertools::Itertools;
 
-use super::scan::{Token, tokens};
-use super::{Origin, prepare, range_of};
-use crate::base::{Kind, Span, TextRange, Value as Data};
-use crate::template::python::scalar_to_data;
+use super::Origin;
+use super::scan::string_end;
+use crate::base::{Kind, Span, Value as Data};
+use crate::template::limits::MAX_NESTING;
 
-/// Reads `text` as Python's `ast.literal_eval` would.
+/// Reads `text` as Python's `ast.literal_eval` would. Data has no tuples, so they become lists.
 pub(in crate::template) fn python(text: &str) -> Option<Data> {
-    let text = &*format!("{{{{ {text} }}}}");
-    let is_python = |(token, range): (Token, TextRange)| {
-        let word = &text[range];
-        let is_padded = word.starts_with('0')
-            && word.bytes().all(|byte| byte.is_ascii_digit())
-            && !word.trim_start_matches('0').is_empty()
-            && !text[..range.start()].ends_with(['.', '-', '+']);
-        token != Token::Word || !(is_padded || matches!(word, "true" | "false" | "none"))
-    };
-    if !tokens(text, TextRange::at(0, text.len())).all(is_python) {
-        return None;
-    }
     let origin = Origin::new(Span::NOWHERE, text.len());
-    let prepared = prepare::prepare(text, origin).ok()?;
-    let ast::Stmt::Template(tree) =
-        machinery::parse(&prepared.text, "", Default::default()).ok()?
-    else {
-        return None;
-    };
-    let [ast::Stmt::EmitExpr(emit)] = &tree.children[..] else { return None };
-    Literals { text, origin, with_tuples: true }.fold(&emit.expr)
+    let mut reader = Reader { text, at: 0, origin, is_python: true };
+    reader.value(0).filter(|_| reader.peek().is_none())
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Literals<'s> {
-    pub(super) text: &'s str,
-    pub(super) origin: Origin,
-    /// Data has no tuples, so one can only be read as a list.
-    pub(super) with_tuples: bool,
+/// The Jinja literal that starts at `at`, and where it ends. `None` if any part is to be computed.
+pub(super) fn jinja(text: &str, at: usize, origin: Origin) -> Option<(Data, usize)> {
+    let mut reader = Reader { text, at, origin, is_python: false };
+    Some((reader.value(0)?, reader.at))
 }
 
-impl Literals<'_> {
-    /// `None` if any part has to be computed.
-    pub(super) fn fold(self, expr: &ast::Expr) -> Option<Data> {
-        let mut range = range_of(expr.span());
-        let list = |items: &[ast::Expr]| {
-            items.iter().map(|item| self.fold(item)).collect::<Option<_>>().map(Kind::List)
-        };
-        let kind = match expr {
-            ast::Expr::Const(constant) if constant.value.as_str().is_some() => {
-                let string;
-                (string, range) = self.string(range.start());
-                Kind::Str(string.into())
-            }
-            ast::Expr::Const(constant) => match scalar_to_data(&constant.value)? {
-                Kind::Decimal(_) => return None,
-                kind => kind,
-            },
-            ast::Expr::UnaryOp(unary) => match (&unary.op, &unary.expr) {
-                (ast::UnaryOpKind::Neg, number @ ast::Expr::Const(_)) => {
-                    match self.fold(number)?.kind {
-                        Kind::Int(int) => Kind::Int(-int),
-                        Kind::Float(float) => Kind::Float(-float),
-                        _ => return None,
-                    }
+struct Reader<'s> {
+    text: &'s str,
+    at: usize,
+    origin: Origin,
+    is_python: bool,
+}
+
+impl Reader<'_> {
+    fn value(&mut self, depth: usize) -> Option<Data> {
+        let first = self.peek().filter(|_| depth <= MAX_NESTING)?;
+        let start = self.at;
+        let kind = match first {
+            b'\'' | b'"' => self.string()?,
+            b'[' => Kind::List(self.items(b']', |it| it.value(depth + 1))?.into()),
+            b'(' if self.is_python => {
+                let mut items = self.items(b')', |it| it.value(depth + 1))?;
+                if items.len() == 1 && !self.text[..self.at - 1].trim_end().ends_with(',') {
+                    return items.pop();
                 }
-                _ => return None,
-            },
-            ast::Expr::List(literal) => list(&literal.items)?,
-            ast::Expr::Tuple(literal) if self.with_tuples => list(&literal.items)?,
-            ast::Expr::Map(map) => Kind::Map(self.entries(map)?.into()),
-            _ => return None,
+                Kind::List(items.into())
+            }
+            b'{' => self.dict(depth + 1)?,
+            _ => self.word()?,
         };
-        Some(Data::new(kind, self.origin.span(range)))
+        Some(Data::new(kind, self.origin.span(start..self.at)))
     }
 
-    fn entries(self, map: &ast::Map) -> Option<Vec<(Data, Data)>> {
-        let mut entries = Vec::with_capacity(map.keys.len());
-        for (key, value) in map.keys.iter().zip(&map.values) {
-            entries.push((self.fold(key).filter(|it| it.as_str().is_some())?, self.fold(value)?));
+    /// From an opening bracket to its `closer`.
+    fn items<T>(&mut self, closer: u8, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let mut items = Vec::new();
+        self.at += 1;
+        while !self.eat(closer) {
+            items.push(item(self)?);
+            if !self.eat(b',') && self.peek() != Some(closer) {
+                return None;
+            }
         }
-        // Data holds no key twice. A dict that does is built when it runs.
-        let keys = || entries.iter().map(|(key, _)| key.as_str());
+        Some(items)
+    }
+
+    /// Data holds no key twice, so a dict that might is left to be computed.
+    fn dict(&mut self, depth: usize) -> Option<Kind> {
+        let entries = self.items(b'}', |it| {
+            let key =
+                it.value(depth).filter(|key| matches!(key.kind, Kind::Str(_) | Kind::Int(_)))?;
+            it.eat(b':').then_some(())?;
+            Some((key, it.value(depth)?))
+        })?;
+        let keys = || entries.iter().map(|(key, _)| (key.as_str(), key.as_int()));
         let is_unique = match entries.len() {
             ..16 => keys().enumerate().all(|(index, key)| keys().take(index).all(|it| it != key)),
-            _ => itertools::Itertools::all_unique(&mut keys()),
+            _ => keys().all_unique(),
         };
-        is_unique.then_some(entries)
+        is_unique.then(|| Kind::Map(entries.into()))
     }
 
-    /// The adjacent string literals that begin at `start`.
-    fn string(&self, start: usize) -> (Cow<'_, str>, TextRange) {
-        let (mut string, mut whole) = (Cow::Borrowed(""), TextRange::at(start, 0));
-        let rest = tokens(self.text, TextRange::new(start, self.text.len()));
-        for (_, range) in rest.take_while(|&(token, _)| token == Token::String) {
-            string += unescape(&self.text[range.start() + 1..range.end() - 1]);
-            whole = whole.cover(range);
+    /// Adjacent strings are one.
+    fn string(&mut self) -> Option<Kind> {
+        let mut string = Cow::Borrowed("");
+        loop {
+            let end = string_end(self.text.as_bytes(), self.at)?;
+            string += unescape(&self.text[self.at + 1..end - 1]);
+            self.at = end;
+            if !matches!(self.peek(), Some(b'\'' | b'"')) {
+                self.at = end;
+                return Some(Kind::Str(string.into()));
+            }
         }
-        (string, whole)
+    }
+
+    /// A number, a boolean or none.
+    fn word(&mut self) -> Option<Kind> {
+        let rest = &self.text[self.at..];
+        let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || b"._+-".contains(byte);
+        let word = &rest[..rest.bytes().take_while(is_part).count()];
+        self.at += word.len();
+        let digits = word.strip_prefix(['+', '-']).unwrap_or(word);
+        let is_integer = digits.bytes().all(|byte| byte.is_ascii_digit());
+        Some(match (word, self.is_python) {
+            ("True", _) | ("true", false) => Kind::Bool(true),
+            ("False", _) | ("false", false) => Kind::Bool(false),
+            ("None", _) | ("none", false) => Kind::Null,
+            _ if !digits
+                .starts_with(|c: char| c.is_ascii_digit() || (c == '.' && self.is_python)) =>
+            {
+                return None;
+            }
+            _ if is_integer => {
+                Kind::Int(word.parse().ok().filter(|&int| int == 0 || !digits.starts_with('0'))?)
+            }
+            _ => Kind::Float(word.parse().ok()?),
+        })
+    }
+
+    /// Skips white space, and looks at the byte after it.
+    fn peek(&mut self) -> Option<u8> {
+        let rest = self.text.as_bytes()[self.at..].trim_ascii_start();
+        self.at = self.text.len() - rest.len();
+        rest.first().copied()
+    }
+
+    fn eat(&mut self, byte: u8) -> bool {
+        let is_next = self.peek() == Some(byte);
+        self.at += usize::from(is_next);
+        is_next
     }
 }
 

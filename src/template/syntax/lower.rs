@@ -7,14 +7,14 @@ use minijinja::Value;
 use minijinja::machinery::{CodeGenerator, Instruction, ast};
 use rustc_hash::FxHashMap;
 
-use super::literal::Literals;
 use super::prepare::Prepared;
-use super::{Bodies, Body, Origin, Parameter, range_of};
+use super::{Bodies, Body, Origin, Parameter, literal, range_of};
 use crate::base::{Code, Diagnostic, Span, TextRange, Value as Data};
 use crate::template::op::{self, Op, Site};
 
 pub(super) struct Lowering<'s, 'p> {
-    pub(super) literals: Literals<'s>,
+    pub(super) text: &'s str,
+    origin: Origin,
     prepared: &'p Prepared,
     pub(super) code: CodeGenerator<'s>,
     /// The variables that the current body reads.
@@ -37,7 +37,8 @@ type Lowered<T = ()> = Result<T, Diagnostic>;
 impl<'s, 'p> Lowering<'s, 'p> {
     pub(super) fn new(text: &'s str, prepared: &'p Prepared, origin: Origin) -> Self {
         Lowering {
-            literals: Literals { text, origin, with_tuples: false },
+            text,
+            origin,
             prepared,
             code: CodeGenerator::new("", ""),
             reads: Vec::new(),
@@ -68,12 +69,39 @@ impl<'s, 'p> Lowering<'s, 'p> {
     }
 
     pub(super) fn span(&self, range: TextRange) -> Span {
-        self.literals.origin.span(range)
+        self.origin.span(range)
+    }
+
+    /// The expression as data, with its range, if it is a literal with nothing to compute.
+    pub(super) fn literal_data(&self, expr: &ast::Expr) -> Option<(Data, TextRange)> {
+        let range = range_of(expr.span());
+        let scalar = || {
+            let (data, end) = literal::jinja(self.text, range.start(), self.origin)?;
+            Some((data, TextRange::new(range.start(), end)))
+        };
+        // The reader may see more or less of a number than the parser does: `1-2`, `- 1`.
+        let number = || scalar().filter(|(_, read)| *read == range);
+        match expr {
+            ast::Expr::List(_) | ast::Expr::Map(_) => {
+                Some((self.prepared.literals.get(&range.start())?.clone(), range))
+            }
+            ast::Expr::Const(constant) if constant.value.as_str().is_some() => scalar(),
+            ast::Expr::Const(_) => number(),
+            ast::Expr::UnaryOp(unary)
+                if matches!(
+                    (&unary.op, &unary.expr),
+                    (ast::UnaryOpKind::Neg, ast::Expr::Const(_))
+                ) =>
+            {
+                number()
+            }
+            _ => None,
+        }
     }
 
     /// A name of the patched text, as it was written.
     pub(super) fn written(&self, name: &str) -> &'s str {
-        &self.literals.text[self.range_of_name(name)]
+        &self.text[self.range_of_name(name)]
     }
 
     pub(super) fn range_of_name(&self, name: &str) -> TextRange {
@@ -91,7 +119,7 @@ impl<'s, 'p> Lowering<'s, 'p> {
         let outer_reads = mem::take(&mut self.reads);
         let mut parameters = Vec::with_capacity(names.len());
         for (index, name) in names.iter().enumerate() {
-            let name = &self.literals.text[range_of(name.span())];
+            let name = &self.text[range_of(name.span())];
             let default = (index + defaults.len()).checked_sub(names.len()).map(|it| &defaults[it]);
             if let Some(default) = default {
                 self.code.add(Instruction::Lookup(name));
@@ -182,8 +210,8 @@ impl<'s, 'p> Lowering<'s, 'p> {
     /// Jinja2 turns every line end into LF. Cutting at each CR keeps the source map exact.
     fn text(&mut self, range: TextRange) {
         let mut start = range.start();
-        for (index, piece) in self.literals.text[range].split('\r').enumerate() {
-            let is_verbatim = self.literals.origin.is_exact();
+        for (index, piece) in self.text[range].split('\r').enumerate() {
+            let is_verbatim = self.origin.is_exact();
             if index > 0 && !piece.starts_with('\n') {
                 let newline = Op::Text { text: "\n".into(), is_verbatim };
                 self.effect(newline, 0, TextRange::at(start - 1, 1));
@@ -298,7 +326,7 @@ impl<'s, 'p> Lowering<'s, 'p> {
                 let range = range.cover(self.expression(&attribute.expr).range);
                 self.effect(Op::SetAttribute(self.written(attribute.name).into()), 2, range);
             }
-            _ => _ = self.code.add(Instruction::StoreLocal(&self.literals.text[range])),
+            _ => _ = self.code.add(Instruction::StoreLocal(&self.text[range])),
         }
     }
 
@@ -308,8 +336,8 @@ impl<'s, 'p> Lowering<'s, 'p> {
     }
 
     fn unsupported(&self, statement: minijinja::machinery::Span) -> Diagnostic {
-        let keyword = super::scan::word_at(self.literals.text, statement.start_offset as usize);
-        let message = format!("the `{}` statement is not supported", &self.literals.text[keyword]);
+        let keyword = super::scan::word_at(self.text, statement.start_offset as usize);
+        let message = format!("the `{}` statement is not supported", &self.text[keyword]);
         Diagnostic::new(Code::JinjaSyntax, self.span(keyword), message)
             .help("share code through macros, which need no import")
     }

@@ -2,9 +2,11 @@
 //! refuses what would nest too deeply; and patches what Jinja2 takes but minijinja does not. A patch
 //! never changes the text's length.
 
+use rustc_hash::FxHashMap;
+
 use super::scan::{Tag, TagKind, Tags, Token, tokens};
-use super::{Origin, too_nested, unclosed_block};
-use crate::base::{Diagnostic, TextRange};
+use super::{Origin, literal, too_nested, unclosed_block};
+use crate::base::{Diagnostic, TextRange, Value as Data};
 use crate::template::limits::{MAX_CHAIN, MAX_NESTING};
 
 pub(super) struct Prepared {
@@ -12,6 +14,8 @@ pub(super) struct Prepared {
     /// Each `{{ … }}`, `print` and `do` in order, all of which minijinja sees as the first, and
     /// whether its value is printed.
     pub(super) expressions: Vec<(TextRange, bool)>,
+    /// The lists and dicts with nothing to compute, by offset. minijinja sees them empty.
+    pub(super) literals: FxHashMap<usize, Data>,
 }
 
 pub(super) fn prepare(text: &str, origin: Origin) -> Result<Prepared, Diagnostic> {
@@ -20,6 +24,7 @@ pub(super) fn prepare(text: &str, origin: Origin) -> Result<Prepared, Diagnostic
         origin,
         patched: text.as_bytes().to_vec(),
         expressions: Vec::new(),
+        literals: FxHashMap::default(),
         blocks: Vec::new(),
     };
     for tag in Tags::new(text) {
@@ -29,7 +34,7 @@ pub(super) fn prepare(text: &str, origin: Origin) -> Result<Prepared, Diagnostic
         return Err(pass.unclosed(block.opening));
     }
     let text = String::from_utf8(pass.patched).expect("patches replace whole characters");
-    Ok(Prepared { text, expressions: pass.expressions })
+    Ok(Prepared { text, expressions: pass.expressions, literals: pass.literals })
 }
 
 const BLOCKS: [&str; 9] =
@@ -43,6 +48,7 @@ struct Pass<'s> {
     origin: Origin,
     patched: Vec<u8>,
     expressions: Vec<(TextRange, bool)>,
+    literals: FxHashMap<usize, Data>,
     blocks: Vec<OpenBlock>,
 }
 
@@ -191,7 +197,8 @@ impl Pass<'_> {
         let mut top = TopLevel::default();
         let mut brackets: Vec<OpenBracket> = Vec::new();
         let (mut height, mut after_value, mut in_annotation) = (0, false, false);
-        for (token, range) in tokens(text, TextRange::new(tag.keyword.end(), tag.inner.end())) {
+        let mut rest = tokens(text, TextRange::new(tag.keyword.end(), tag.inner.end()));
+        while let Some((token, range)) = rest.next() {
             let (at, depth) = (range.start(), brackets.len());
             let mut is_value = false;
             match token {
@@ -204,7 +211,9 @@ impl Pass<'_> {
                     self.hide_escapes(range);
                     is_value = true;
                 }
-                Token::Word if OPERATOR_WORDS.contains(&&text[range]) => {
+                Token::Word
+                    if OPERATOR_WORDS.contains(&&text[range]) && !text[..at].ends_with('.') =>
+                {
                     height += 1;
                     if depth == 0 && &text[range] == "in" {
                         top.first_in.get_or_insert(range);
@@ -226,6 +235,14 @@ impl Pass<'_> {
                     }
                     brackets.push(OpenBracket { at, outer: height + 1, tallest: 0 });
                     height = 0;
+                    if !after_value
+                        && let Some((data, end)) =
+                            literal::jinja(&text[..tag.inner.end()], at, self.origin)
+                    {
+                        self.literals.insert(at, data);
+                        self.fill(TextRange::new(at + 1, end - 1), b' ');
+                        rest = tokens(text, TextRange::new(end - 1, tag.inner.end()));
+                    }
                 }
                 Token::Punctuation(closer @ (b')' | b']' | b'}')) => {
                     let Some(open) = brackets.pop() else {

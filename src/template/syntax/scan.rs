@@ -161,7 +161,7 @@ fn find_closer(bytes: &[u8], mut at: usize, kind: TagKind) -> Result<usize, usiz
     Err(bytes.len())
 }
 
-fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
+pub(super) fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
     let mut at = start + 1;
     loop {
         at += bytes.get(at..)?.iter().position(|&it| it == bytes[start] || it == b'\\')?;

@@ -59,6 +59,13 @@ fn ref_can_be_overridden() {
 }
 
 #[test]
+fn packages_can_read_the_project_s_settings() {
+    let model =
+        "{{ builtins.ref.config.dependencies['shop'].version }} {{ adapter.config.target_name }}";
+    assert_eq!(text(&Project::new(""), model), "1.0 dev");
+}
+
+#[test]
 fn a_failing_ref_hides_no_later_one_and_runs_no_query() {
     let project = Project { is_online: true, ..Project::new("") };
     let rendered = project.render(

@@ -201,6 +201,8 @@ fn configs_keep_their_types_and_what_is_unknown() {
     let kinds: Vec<&Kind> = rendered.configs[0].entries().iter().map(|(_, it)| &it.kind).collect();
     assert!(matches!(kinds[..2], [Kind::Relation(_), Kind::Date(_)]));
     assert_eq!(kinds[2..], [&Kind::Unknown; 4]);
+    let lookalike = Project::new("").render("{{ config(a='__unknown__') }}");
+    assert_eq!(lookalike.configs[0].get("a"), Some(&"__unknown__".into()));
 }
 
 #[test]

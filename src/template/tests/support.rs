@@ -106,6 +106,9 @@ impl Host for Project {
         let target =
             [("name", "dev"), ("type", "bigquery"), ("database", "proj"), ("schema", "ds")];
         match name {
+            "config.dependencies" => {
+                Some(Value::map([("shop", Value::map([("version", "1.0".into())]))]))
+            }
             "this" => Some(Relation::from(table("m")).into()),
             "target" => Some(Value::map(target.map(|(key, value)| (key, value.into())))),
             _ => None,
