@@ -1,6 +1,7 @@
 //! What a job is asked to do, and its spelling in the API.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
@@ -17,6 +18,10 @@ pub struct Query {
     pub labels: Vec<(String, String)>,
     /// Lowers the profile's limit.
     pub maximum_bytes_billed: Option<u64>,
+    /// Replaces the profile's.
+    pub reservation: Option<String>,
+    /// Replaces the profile's limit on the job's time.
+    pub timeout: Option<Duration>,
     pub session: Session,
 }
 
@@ -81,7 +86,7 @@ impl Query {
         if !self.labels.is_empty() {
             configuration["labels"] = json!(legal_labels(&self.labels));
         }
-        if let Some(reservation) = &profile.reservation {
+        if let Some(reservation) = self.reservation.as_ref().or(profile.reservation.as_ref()) {
             configuration["reservation"] = json!(reservation);
         }
         configuration
@@ -106,7 +111,11 @@ impl Work {
                 "writeDisposition": "WRITE_TRUNCATE",
             }}),
         };
-        configuration["jobTimeoutMs"] = json!(profile.execution_timeout.as_millis().to_string());
+        let timeout = match self {
+            Work::Query(Query { timeout: Some(timeout), .. }) => *timeout,
+            _ => profile.execution_timeout,
+        };
+        configuration["jobTimeoutMs"] = json!(timeout.as_millis().to_string());
         configuration
     }
 }
@@ -131,6 +140,15 @@ pub(super) fn legal_labels(labels: &[(String, String)]) -> IndexMap<String, Stri
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_query_can_replace_the_reservation_and_the_timeout() {
+        let (reservation, timeout) = (Some("none".to_owned()), Some(Duration::from_secs(2)));
+        let work = Work::Query(Query { reservation, timeout, ..Query::new("SELECT 1") });
+        let configuration = work.configuration(&Profile::local("http://localhost", "p"));
+        assert_eq!(configuration["reservation"], "none");
+        assert_eq!(configuration["jobTimeoutMs"], "2000");
+    }
 
     #[test]
     fn any_labels_become_legal() {
