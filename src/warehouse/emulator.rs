@@ -5,7 +5,8 @@
 //!
 //! - `leases.lock`: each user holds a shared lock. The emulator waits for the exclusive one, and
 //!   then stops while holding it. So it cannot stop under a user, and a newcomer waits until it has.
-//! - `running.lock`: held by the emulator that has the data. It writes `endpoint` once it serves.
+//! - `running.lock`: held by the emulator that has the data. It writes `storage-endpoint` and
+//!   then `endpoint`, once it serves.
 //! - `starting.lock`: held by the user that is starting it.
 
 mod uv;
@@ -24,6 +25,7 @@ use anyhow::{Context, bail};
 #[derive(Debug)]
 pub struct Emulator {
     endpoint: String,
+    storage_endpoint: String,
     directory: PathBuf,
     lease: File,
     /// The thread that reaps the process, if we started it.
@@ -45,6 +47,11 @@ impl Emulator {
         &self.endpoint
     }
 
+    /// Where it serves the two Storage APIs, over gRPC.
+    pub fn storage_endpoint(&self) -> &str {
+        &self.storage_endpoint
+    }
+
     async fn join(directory: &Path) -> anyhow::Result<Emulator> {
         let directory = std::path::absolute(directory)?;
         fs::create_dir_all(&directory)?;
@@ -62,7 +69,8 @@ impl Emulator {
         loop {
             if is_running(&directory)? {
                 if let Ok(endpoint) = fs::read_to_string(&address) {
-                    return Ok(Emulator { endpoint, directory, lease, process });
+                    let storage_endpoint = fs::read_to_string(directory.join("storage-endpoint"))?;
+                    return Ok(Emulator { endpoint, storage_endpoint, directory, lease, process });
                 }
             } else if process.is_none() {
                 // A crash leaves the old address behind.

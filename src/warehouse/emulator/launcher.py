@@ -65,8 +65,10 @@ def main() -> None:
 
     has_data.acquire()
     try:
+        endpoint, storage_endpoint = server.start(Path("data"))
+        Path("storage-endpoint").write_text(storage_endpoint)
         draft = address.with_suffix(".new")
-        draft.write_text(server.start(Path("data")))
+        draft.write_text(endpoint)
         draft.replace(address)
         abandoned.wait()
     finally:

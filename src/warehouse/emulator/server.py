@@ -9,6 +9,8 @@ from pathlib import Path
 
 import anyio.to_thread
 import duckdb
+import grpc
+import history  # noqa: F401 (importing it applies it)
 import repairs  # noqa: F401 (importing it applies them)
 import uvicorn
 from local_bigquery import app
@@ -21,17 +23,41 @@ from local_bigquery.settings import settings
 # Each long poll takes a thread, and a cancellation must not queue behind them.
 REQUEST_THREADS = 512
 SECONDS_TO_STOP = 5
+# Each open AppendRows connection takes a thread.
+STORAGE_THREADS = 2048
+MAX_REQUEST_BYTES = 20 << 20
 
 
-def start(data: Path) -> str:
-    """Opens the data, and returns the endpoint that serves it."""
+class StorageServices(grpc.GenericRpcHandler):
+    """Imports the services on first use, since that takes a second and few runs need them."""
+
+    def service(self, call: grpc.HandlerCallDetails) -> grpc.RpcMethodHandler | None:
+        import storage_read  # noqa: F401 (importing it applies it)
+        import storage_write  # noqa: F401 (importing it applies it)
+        from local_bigquery.grpc.server import SERVICES
+
+        service, _, method = call.method.removeprefix("/").partition("/")
+        return SERVICES.get(service, {}).get(method)
+
+
+storage = grpc.server(
+    concurrent.futures.ThreadPoolExecutor(STORAGE_THREADS),
+    handlers=[StorageServices()],
+    options=[("grpc.max_receive_message_length", MAX_REQUEST_BYTES), ("grpc.so_reuseport", 0)],
+)
+
+
+def start(data: Path) -> tuple[str, str]:
+    """Opens the data, and returns the endpoints that serve it: REST's, and the Storage APIs'."""
     install_extensions()
     settings.data_dir = data
     forget_last_run()
     listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     threading.Thread(target=asyncio.run, args=[serve(listener)], daemon=True).start()
-    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+    port = storage.add_insecure_port("127.0.0.1:0")
+    storage.start()
+    return f"http://127.0.0.1:{listener.getsockname()[1]}", f"http://127.0.0.1:{port}"
 
 
 def stop() -> None:

@@ -9,10 +9,13 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::Context;
 
-const SCRIPTS: [(&str, &str); 3] = [
+const SCRIPTS: [(&str, &str); 6] = [
     ("launcher.py", include_str!("launcher.py")),
     ("server.py", include_str!("server.py")),
     ("repairs.py", include_str!("repairs.py")),
+    ("history.py", include_str!("history.py")),
+    ("storage_read.py", include_str!("storage_read.py")),
+    ("storage_write.py", include_str!("storage_write.py")),
 ];
 
 pub(super) fn launch(directory: &Path, log: File) -> anyhow::Result<Child> {

@@ -13,11 +13,19 @@ use super::{block_on, http};
 pub const PROJECT: &str = "local";
 
 pub fn endpoint() -> &'static str {
+    shared().endpoint()
+}
+
+pub fn storage_endpoint() -> &'static str {
+    shared().storage_endpoint()
+}
+
+fn shared() -> &'static Emulator {
     static SHARED: LazyLock<(Emulator, File)> = LazyLock::new(|| {
         let (directory, claim) = empty_directory();
         (block_on(Emulator::start(&directory)).unwrap(), claim)
     });
-    SHARED.0.endpoint()
+    &SHARED.0
 }
 
 /// The name of a dataset that does not exist yet.

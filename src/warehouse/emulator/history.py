@@ -1,0 +1,121 @@
+"""Gives local-bigquery CHANGES, APPENDS and `enable_change_history`, on DuckLake's snapshots."""
+
+import time
+
+from local_bigquery.catalog import names, options, tables
+from local_bigquery.engine import database
+from local_bigquery.errors import BigQueryError
+from local_bigquery.sql import dialect, rules
+from local_bigquery.sql.rules import information_schema
+from local_bigquery.sql.translate import Context, translate
+from repairs import around
+from sqlglot import exp
+
+Reference = tuple[str, str, str]
+
+FUNCTIONS = ("CHANGES", "APPENDS")
+ENABLED = "enableChangeHistory"
+
+options.TABLE_OPTIONS["enable_change_history"] = options.Option(
+    ENABLED,
+    "BOOL",
+    lambda node, evaluate: str(evaluate(node)).lower() == "true",
+    lambda value: str(value).lower(),
+)
+for function in FUNCTIONS:
+    dialect.BigQueryDialect.Parser.FUNCTION_PARSERS[function] = dialect._table_function(function)
+
+
+def is_enabled(table: Reference) -> bool:
+    return bool(tables.load(*table).dump().get(ENABLED))
+
+
+@around(information_schema, "table_list")
+def list_with_history(list_: object, *scope: str) -> tuple[list[str], list[list[object]]]:
+    columns, rows = list_(*scope)
+    rows = [[*row, "YES" if is_enabled(row[:3]) else "NO"] for row in rows]
+    return [*columns, "is_change_history_enabled"], rows
+
+
+information_schema.VIEWS["TABLES"] = information_schema.table_list
+
+
+def literal(text: str) -> str:
+    return exp.Literal.string(text).sql("duckdb")
+
+
+def version_before(table: Reference, microseconds: int) -> int:
+    """The project's last snapshot before that time, or -1.
+
+    A snapshot bears the time at which its statement began, so this waits for a write under way.
+    """
+    with database.writing(*table):
+        [(version,)] = database.fetch(
+            "SELECT coalesce(max(snapshot_id), -1) "
+            f"FROM ducklake_snapshots({literal(table[0])}) WHERE epoch_us(snapshot_time) < ?",
+            [microseconds],
+        )
+    return version
+
+
+def first_version(table: Reference) -> int:
+    """The snapshot that created the table, or gave it its name."""
+    catalog = database.quote(f"__ducklake_metadata_{table[0]}")
+    [(version,)] = database.fetch(
+        f"SELECT max(t.begin_snapshot) FROM {catalog}.ducklake_table t "
+        f"JOIN {catalog}.ducklake_schema s USING (schema_id) "
+        "WHERE s.schema_name = ? AND t.table_name = ? AND t.end_snapshot IS NULL",
+        list(table[1:]),
+    )
+    return version
+
+
+def microseconds(moment: exp.Expression | None, context: Context) -> int | None:
+    sql, bound = translate(exp.select(moment or exp.null()), context)
+    with database.cursor() as cursor:
+        query = f"SELECT epoch_us(CAST(#1 AS TIMESTAMPTZ)) FROM ({sql})"
+        return cursor.execute(query, bound).fetchone()[0]
+
+
+def history(function: str, table: Reference, start: int | None, end: int | None) -> str:
+    """DuckDB's SQL for the rows of CHANGES or APPENDS in [start, end)."""
+    if not is_enabled(table) and function == "CHANGES":
+        label = names.label(*table)
+        raise BigQueryError("invalidQuery", f"Change history is not enabled for table {label}")
+    last = version_before(table, time.time_ns() // 1000 if end is None else end)
+    first = max(version_before(table, start or 0) + 1, first_version(table))
+    if first <= last:
+        arguments = ", ".join([*map(literal, table), str(first), str(last)])
+        changes = f"ducklake_table_changes({arguments})"
+    else:
+        nothing = "0 AS snapshot_id, 0 AS rowid, '' AS change_type"
+        changes = f"(SELECT {nothing}, * FROM {tables.name(*table)} LIMIT 0)"
+    # Columns that are newer than the window read as NULL.
+    rows = f"(FROM {changes} UNION ALL BY NAME (FROM {tables.name(*table)} LIMIT 0))"
+    columns = ", ".join(f"c.{database.quote(field.name)}" for field in tables.columns(*table))
+    # DuckLake fails on a filter that is pushed into its scan.
+    sql = (
+        f"WITH c AS MATERIALIZED {rows} "
+        f"SELECT {columns}, CASE c.change_type WHEN 'insert' THEN 'INSERT' "
+        "WHEN 'update_postimage' THEN 'UPDATE' ELSE 'DELETE' END AS _CHANGE_TYPE, "
+        "s.snapshot_time AS _CHANGE_TIMESTAMP"
+    )
+    source = f"FROM c JOIN ducklake_snapshots({literal(table[0])}) s USING (snapshot_id)"
+    if function == "APPENDS":
+        return f"{sql} {source} WHERE c.change_type = 'insert'"
+    return f"{sql}, c.change_type = 'update_preimage' AS _CHANGE_IS_FOR_UPDATE {source}"
+
+
+def expand(tree: exp.Expression, context: Context) -> exp.Expression:
+    for call in list(tree.find_all(exp.Anonymous)):
+        if call.name in FUNCTIONS and isinstance(call.parent, exp.Table):
+            name, start, end = [*call.expressions, None, None][:3]
+            table = names.reference(name, context.project_id, context.dataset_id)
+            window = microseconds(start, context), microseconds(end, context)
+            context.used.clear()
+            sql = exp.Literal.string(history(call.name, table, *window))
+            call.replace(exp.Anonymous(this="query", expressions=[sql]))
+    return tree
+
+
+rules.STATEMENT_RULES.insert(0, expand)
