@@ -29,6 +29,8 @@ pub(super) struct Credentials {
     pub scopes: Vec<String>,
     /// The `generateAccessToken` address of a service account to act as.
     pub impersonation: Option<SafeUrl>,
+    /// The service accounts through which that one is reached, in order.
+    pub delegates: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -130,7 +132,8 @@ impl Credentials {
             Source::Federation(federation) => federation.exchange(scopes).await?.into(),
         };
         let Some(url) = &self.impersonation else { return Ok(Some(own)) };
-        Ok(Some(grants::impersonate(url, &own.secret().await?, &self.scopes).await?.into()))
+        let token = own.secret().await?;
+        Ok(Some(grants::impersonate(url, &token, &self.scopes, &self.delegates).await?.into()))
     }
 }
 

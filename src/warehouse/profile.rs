@@ -95,7 +95,12 @@ impl Profile {
             execution_project: None,
             quota_project: None,
             endpoint: SafeUrl::constant("https://bigquery.googleapis.com"),
-            credentials: Credentials { source, scopes: Vec::new(), impersonation: None },
+            credentials: Credentials {
+                source,
+                scopes: Vec::new(),
+                impersonation: None,
+                delegates: Vec::new(),
+            },
             is_batch: false,
             maximum_bytes_billed: None,
             reservation: None,

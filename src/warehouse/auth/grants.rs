@@ -84,7 +84,7 @@ impl Federation {
         ];
         let federated = post(&self.exchange_url, &[&subject], |it| it.form(&form)).await?;
         match &self.impersonation {
-            Some(url) => impersonate(url, &federated.token, scopes).await,
+            Some(url) => impersonate(url, &federated.token, scopes, &[]).await,
             None => Ok(federated),
         }
     }
@@ -94,8 +94,23 @@ pub(super) async fn impersonate(
     url: &SafeUrl,
     token: &str,
     scopes: &[String],
+    delegates: &[String],
 ) -> Result<Grant, TokenError> {
     let body = json!({"scope": scopes, "lifetime": format!("{HOUR}s")});
+    act_as(url, token, body, delegates).await
+}
+
+/// Calls the method of the IAM Credentials API at `url`.
+pub(super) async fn act_as(
+    url: &SafeUrl,
+    token: &str,
+    mut body: Json,
+    delegates: &[String],
+) -> Result<Grant, TokenError> {
+    if !delegates.is_empty() {
+        body["delegates"] =
+            delegates.iter().map(|email| format!("projects/-/serviceAccounts/{email}")).collect();
+    }
     post(url, &[token], |request| request.bearer_auth(token.trim()).json(&body)).await
 }
 

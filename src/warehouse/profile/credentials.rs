@@ -32,6 +32,7 @@ pub(super) fn parse(reader: &Reader) -> Credentials {
         source: source.unwrap_or(Source::Anonymous),
         scopes: scopes.unwrap_or_else(default_scopes),
         impersonation: impersonation(reader),
+        delegates: Vec::new(),
     }
 }
 
