@@ -49,7 +49,7 @@ pub(super) fn write(session: &Session, report: &Report) -> anyhow::Result<()> {
     let results = RunResults {
         metadata: json!({
             "dbt_schema_version": SCHEMA,
-            "dbt_version": "1.11.0",
+            "dbt_version": crate::template::DBT_VERSION,
             "generated_at": time(Timestamp::now()),
             "invocation_id": options.invocation.id,
             "invocation_started_at": time(options.invocation.started_at),

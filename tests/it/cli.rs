@@ -9,8 +9,29 @@ use crate::fixture::{Ran, Shop, daily, fan_out};
 fn findings_look_like_rustcs() {
     let model = "{{ config(materialized='incremental_ext', execute_ext={\n    'variable_set_values': [{'store': 1}],\n    'worker_pool_size': 2000,\n}) }}\nselect @stroe as store";
     let shop = Shop::offline().model(model);
-    expect![[""]].assert_eq(&shop.run("check").fails().stdout);
-    expect![[""]].assert_eq(&shop.run("check --format github").fails().stdout);
+    expect![[r#"
+        error[worker-pool-size]: `worker_pool_size` cannot be 2000
+         --> models/m.sql:3:25
+          |
+        3 |     'worker_pool_size': 2000,
+          |                         ^^^^
+          |
+          = help: write 1 to 1024, 0 for dbt's `threads`, or -1 for one worker per set
+
+        error[unbound-parameter]: `@stroe` has no value: no variable set has it
+         --> models/m.sql:5:8
+          |
+        5 | select @stroe as store
+          |        ^^^^^^
+          |
+          = help: did you mean `store`?
+
+        2 errors, 0 warnings
+    "#]].assert_eq(&shop.run("check").fails().stdout);
+    expect![[r#"
+        ::error file=models/m.sql,line=3,endLine=3,col=25,endColumn=29,title=worker-pool-size::`worker_pool_size` cannot be 2000%0Ahelp: write 1 to 1024, 0 for dbt's `threads`, or -1 for one worker per set
+        ::error file=models/m.sql,line=5,endLine=5,col=8,endColumn=14,title=unbound-parameter::`@stroe` has no value: no variable set has it%0Ahelp: did you mean `store`?
+    "#]].assert_eq(&shop.run("check --format github").fails().stdout);
 }
 
 #[test]
@@ -24,7 +45,7 @@ fn a_bom_and_crlf_change_no_finding() {
 #[test]
 fn what_is_unknown_offline_is_no_error() {
     let shop = Shop::offline().model(
-        "select {{ run_query('select 1').columns[0][0] }} ({{ env_var('NOT_SET_ANYWHERE') }}",
+        "select {{ run_query('select 1').columns[0][0] if execute }} ({{ env_var('NOT_SET_ANYWHERE') }}",
     );
     shop.write(
         "dbt_project.yml",
@@ -44,7 +65,26 @@ fn configs_merge_with_dbts_precedence() {
         "models/schema.yml",
         "models: [{name: m, config: {alias: b, materialized: view, post_hook: {sql: select 3}}}]",
     );
-    expect![[""]].assert_eq(&shop.run("preview m").succeeds().stdout);
+    expect![[r#"
+        -- m: view
+
+        -- 1. Build
+        CREATE OR REPLACE VIEW `local`.`dev_x`.`c`
+        AS
+        select 0;
+
+        -- 2. Post-hook 1
+        select 1;
+
+        -- 3. Post-hook 2
+        select 2;
+
+        -- 4. Post-hook 3
+        select 3;
+
+        -- 5. Post-hook 4
+        select 4;
+    "#]].assert_eq(&shop.run("preview m").succeeds().stdout);
     shop.write("macros/names.sql", "{% macro generate_schema_name(custom, node) %} {{ custom }}_{{ node.name }} {% endmacro %}");
     shop.run("preview m").succeeds().says("`local`.`x_m`.`c`");
 }
@@ -167,5 +207,11 @@ fn the_example_builds_locally_with_no_profile() {
         "--inline",
         "select city, day from {{ ref('best_days') }} order by 1",
     ]);
-    expect![[""]].assert_eq(&best.stdout);
+    expect![[r#"
+        | city   | day        |
+        | ------ | ---------- |
+        | Leeds  | 2026-09-02 |
+        | Lisbon | 2026-09-02 |
+        | Zürich | 2026-09-03 |
+    "#]].assert_eq(&best.stdout);
 }

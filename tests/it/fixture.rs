@@ -175,11 +175,12 @@ impl Ran {
 
 /// A fan-out of `sql` over `@n` from 1 to `sets`. `config` and `execute_ext` add arguments and keys.
 pub fn fan_out(sets: usize, config: &str, execute_ext: &str, sql: &str) -> String {
+    let config = if config.is_empty() { String::new() } else { format!("{{{{ config({config}) }}}}") };
     let sets = format!(
         "{{% set sets = [] %}}{{% for n in range({sets}) %}}{{% do sets.append({{'n': n + 1}}) %}}{{% endfor %}}"
     );
     format!(
-        "{sets}{{{{ config(materialized='incremental_ext', execute_ext={{'variable_set_values': sets, {execute_ext}}}) }}}}{{{{ config({config}) }}}}\n{sql}"
+        "{sets}{{{{ config(materialized='incremental_ext', execute_ext={{'variable_set_values': sets, {execute_ext}}}) }}}}{config}\n{sql}"
     )
 }
 
