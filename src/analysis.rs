@@ -17,15 +17,17 @@ pub use compile::{Compiled, compile, compile_inline, compile_text};
 pub use mapped::MappedSql;
 
 use crate::base::{Code, Diagnostic};
-use crate::config::{NodeConfig, Parsed};
+use crate::config::{NodeConfig, Parsed, overridden_by};
 use crate::project::{NodeId, Project, Stale, Surroundings};
 use crate::sql::Columns;
+use crate::template::{BUILT_IN_PACKAGE, Macro};
 
 /// A snapshot. Cloning copies pointers, and shares all that has been computed.
 #[derive(Clone)]
 pub struct Analysis {
     project: Arc<Project>,
     memos: OnceLock<Vec<Arc<Memo>>>,
+    overrides: OnceLock<Vec<Arc<Macro>>>,
 }
 
 #[derive(Default)]
@@ -37,7 +39,7 @@ struct Memo {
 
 impl Analysis {
     pub fn new(project: Project) -> Analysis {
-        Analysis { project: Arc::new(project), memos: OnceLock::new() }
+        Analysis { project: Arc::new(project), memos: OnceLock::new(), overrides: OnceLock::new() }
     }
 
     pub fn project(&self) -> &Arc<Project> {
@@ -50,7 +52,7 @@ impl Analysis {
             Stale::Nothing => return Some(Vec::new()),
             Stale::Nodes(ids) => ids,
             Stale::Macros(_) | Stale::Everything => {
-                self.memos = OnceLock::new();
+                (self.memos, self.overrides) = Default::default();
                 return None;
             }
         };
@@ -101,14 +103,14 @@ impl Analysis {
                 let refusal = Diagnostic::new(
                     Code::Unsupported,
                     declaration.span,
-                    "dbt-fanout cannot run a Python model",
+                    "dbt-fanout does not support Python models",
                 )
                 .help("build this node with dbt, and leave it out here with `--exclude`");
                 return Parsed { config: None, findings: vec![refusal], unknown: None };
             }
             let is_custom = |name: &str| {
                 // As in dbt, only the root project can replace a built-in materialization.
-                let is_built_in = crate::config::MATERIALIZATIONS.contains(&name) || name == "seed";
+                let is_built_in = crate::config::MATERIALIZATIONS.contains(&name) || matches!(name, "seed" | "snapshot" | "test");
                 let mut packages =
                     self.project.packages().iter().filter(|it| it.is_root || !is_built_in);
                 let names = ["bigquery", "default"]
@@ -117,7 +119,40 @@ impl Analysis {
                     names.iter().any(|name| macros.get(&package.name, name).is_some())
                 })
             };
-            NodeConfig::parse(&self.project.node(id).config, declaration.span, &is_custom)
+            let node = self.project.node(id);
+            let mut parsed = NodeConfig::parse(&node.config, &node.properties, declaration.span, &is_custom);
+            let materialized = node.config.materialized().unwrap_or_default();
+            let overrides = self.overrides().iter().filter(|it| overridden_by(&it.name).contains(&materialized));
+            parsed.findings.extend(overrides.map(|it| {
+                let message = format!("dbt-fanout never calls `{}`, so it cannot build `{materialized}` nodes as dbt would", it.name);
+                Diagnostic::new(Code::Unsupported, it.block.name_span, message).help("remove this override, or build those nodes with dbt")
+            }));
+            parsed
+        })
+    }
+
+    /// The project's macros that take the place of one that dbt's materializations call.
+    fn overrides(&self) -> &[Arc<Macro>] {
+        self.overrides.get_or_init(|| {
+            let root = self.project.root();
+            let dispatch = root
+                .dispatch()
+                .into_iter()
+                .filter(|(namespace, _)| &**namespace == BUILT_IN_PACKAGE);
+            let searched: Vec<Arc<str>> = dispatch
+                .flat_map(|(_, order)| order)
+                .filter(|it| &**it != BUILT_IN_PACKAGE)
+                .collect();
+            let is_found = |it: &Macro| {
+                it.package == root.name
+                    || (searched.contains(&it.package) && it.name.contains("__"))
+            };
+            self.project
+                .macros()
+                .iter()
+                .filter(|it| is_found(it) && !overridden_by(&it.name).is_empty())
+                .cloned()
+                .collect()
         })
     }
 

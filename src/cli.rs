@@ -3,6 +3,7 @@
 mod arguments;
 mod check;
 mod debug;
+mod emulator;
 mod findings;
 mod preview;
 mod progress;
@@ -35,10 +36,17 @@ enum Command {
     Preview(preview::Arguments),
     /// Build models
     Run(run::Arguments),
-    /// Build seeds and models, in graph order
+    /// Build seeds, models and snapshots in graph order, testing each
     Build(run::Arguments),
     /// Load seeds
     Seed(run::Arguments),
+    /// Record the changes to what snapshots select
+    Snapshot(run::Arguments),
+    /// Run data tests and unit tests
+    Test(run::Arguments),
+    /// Work with sources
+    #[command(subcommand)]
+    Source(SourceCommand),
     /// Finish the last run: send only what it left undone
     Retry(run::RetryArguments),
     /// Call a macro
@@ -47,6 +55,14 @@ enum Command {
     Show(show::Arguments),
     /// Test the profile and the connection
     Debug(debug::Arguments),
+    /// Keep the local emulator running until Ctrl-C, so that `--local` commands start at once
+    Emulator(emulator::Arguments),
+}
+
+#[derive(Subcommand)]
+enum SourceCommand {
+    /// Check how long ago each source was loaded
+    Freshness(run::Arguments),
 }
 
 /// How a command ends, if not well.
@@ -82,9 +98,15 @@ impl Command {
             Command::Run(arguments) => run::run(engine::Command::Run, arguments),
             Command::Build(arguments) => run::run(engine::Command::Build, arguments),
             Command::Seed(arguments) => run::run(engine::Command::Seed, arguments),
+            Command::Snapshot(arguments) => run::run(engine::Command::Snapshot, arguments),
+            Command::Test(arguments) => run::run(engine::Command::Test, arguments),
+            Command::Source(SourceCommand::Freshness(arguments)) => {
+                run::run(engine::Command::Freshness, arguments)
+            }
             Command::Retry(arguments) => run::retry(arguments),
             Command::RunOperation(arguments) => run::operation(&arguments),
             Command::Show(arguments) => show::run(&arguments),
+            Command::Emulator(arguments) => emulator::run(&arguments),
             Command::Debug(arguments) => debug::run(&arguments),
         }
     }
@@ -110,7 +132,7 @@ fn engine(local: bool, observer: impl Fn(Event<'_>) + Send + Sync + 'static) -> 
     runtime().spawn(async move {
         signal().await;
         anstream::eprintln!(
-            "\nStopping the running jobs. Press Ctrl-C again to leave them running, and quit."
+            "\nStopping. Press Ctrl-C again to quit at once, and leave any jobs running."
         );
         on_signal.cancel();
         signal().await;

@@ -3,20 +3,30 @@
 //! The errors of this parse *are* the findings about configs, so the editor, `check` and `run`
 //! cannot disagree. It goes on after an error, to report them all at once.
 
+mod contract;
 mod fan_out;
+mod incremental;
 mod merge;
+mod overrides;
 mod overwrite;
 mod reader;
 mod sets;
+mod snapshot;
 mod table;
+mod test;
 
 use itertools::Itertools;
 
+pub use contract::{Contract, ContractColumn, Key};
 pub use fan_out::{EXECUTE_EXT_KEYS, FanOut, MAX_POOL_SIZE, PoolSize, SetSource};
+pub use incremental::{INCREMENTAL_STRATEGIES, Incremental, Microbatch, ReplacePartitions};
 pub use merge::{Columns, Merge, UniqueKey};
+pub use overrides::overridden_by;
 pub use overwrite::{Overwrite, OverwriteMode, Partitioned, bucket_sets};
 pub use sets::{MAX_SETS, sets_from_rows};
+pub use snapshot::{HardDeletes, MetaColumns, Snapshot, SnapshotStrategy};
 pub use table::{ColumnName, PartitionBy, TableSpec, TimePartition};
+pub use test::{Storage, Test};
 
 use crate::base::{Code, Diagnostic, Span, Value};
 use crate::project::Config;
@@ -39,6 +49,7 @@ pub struct Parsed<T> {
 pub struct NodeConfig {
     pub materialization: Materialization,
     pub table: TableSpec,
+    pub contract: Option<Contract>,
 }
 
 #[derive(Debug, Clone)]
@@ -46,10 +57,12 @@ pub enum Materialization {
     Ephemeral,
     View,
     Table,
-    Incremental(Merge, OnSchemaChange),
+    Incremental(Incremental, OnSchemaChange),
     IncrementalExt(Strategy, OnSchemaChange),
     Script(Option<FanOut>),
     Seed(Seed),
+    Snapshot(Box<Snapshot>),
+    Test(Test),
 }
 
 /// How `incremental_ext` writes.
@@ -80,6 +93,7 @@ impl NodeConfig {
     /// defines a materialization of some name.
     pub fn parse(
         config: &Config,
+        properties: &Value,
         node: Span,
         is_custom: &dyn Fn(&str) -> bool,
     ) -> Parsed<NodeConfig> {
@@ -95,7 +109,17 @@ impl NodeConfig {
                 reader.mismatch(hook, key, "a string of SQL, or a mapping with the key `sql`");
             }
         }
-        reader.finish(materialization.map(|materialization| NodeConfig { materialization, table }))
+        let is_relation = matches!(
+            config.get("materialized").and_then(Value::as_str),
+            Some("view" | "table" | "incremental" | "incremental_ext")
+        );
+        let contract =
+            is_relation.then(|| Contract::parse(&mut reader, &config, properties)).flatten();
+        reader.finish(materialization.map(|materialization| NodeConfig {
+            materialization,
+            table,
+            contract,
+        }))
     }
 
     /// Such as `incremental_ext, merge on id`.
@@ -110,7 +134,17 @@ impl NodeConfig {
             Materialization::Table => "table".into(),
             Materialization::Seed(_) => "seed".into(),
             Materialization::Script(_) => "script".into(),
-            Materialization::Incremental(it, _) => format!("incremental, {}", merge(it)),
+            Materialization::Snapshot(_) => "snapshot".into(),
+            Materialization::Test(_) => "test".into(),
+            Materialization::Incremental(strategy, _) => format!(
+                "incremental, {}",
+                match strategy {
+                    Incremental::Merge(it) => merge(it),
+                    Incremental::DeleteInsert(_) => "delete+insert".into(),
+                    Incremental::InsertOverwrite(_) => "insert_overwrite".into(),
+                    Incremental::Microbatch(..) => "microbatch".into(),
+                }
+            ),
             Materialization::IncrementalExt(Strategy::Merge(it, _), _) => {
                 format!("incremental_ext, {}", merge(it))
             }
@@ -130,7 +164,10 @@ impl NodeConfig {
     /// Whether a run adds to what earlier ones wrote, so that running twice is not running once.
     pub fn accumulates(&self) -> bool {
         use Materialization::*;
-        matches!(self.materialization, Incremental(..) | IncrementalExt(..) | Script(_))
+        matches!(
+            self.materialization,
+            Incremental(..) | IncrementalExt(..) | Script(_) | Snapshot(_)
+        )
     }
 
     pub fn fan_out(&self) -> Option<&FanOut> {
@@ -144,7 +181,10 @@ impl NodeConfig {
 
     pub fn merge(&self) -> Option<&Merge> {
         match &self.materialization {
-            Materialization::Incremental(merge, _)
+            Materialization::Incremental(
+                Incremental::Merge(merge) | Incremental::DeleteInsert(merge),
+                _,
+            )
             | Materialization::IncrementalExt(Strategy::Merge(merge, _), _) => Some(merge),
             _ => None,
         }
@@ -169,7 +209,7 @@ impl Materialization {
     ) -> Option<Materialization> {
         let written = reader.string(config, "materialized")?;
         let name = written.as_str()?;
-        if is_custom(name) || name == "materialized_view" || name == "copy" {
+        if is_custom(name) || matches!(name, "materialized_view" | "copy" | "function") {
             let kind = if is_custom(name) { "the project's own " } else { "the " };
             reader.unsupported(written.span, &format!("{kind}materialization `{name}`"));
             return None;
@@ -182,11 +222,13 @@ impl Materialization {
             "view" => Materialization::View,
             "table" => Materialization::Table,
             "seed" => Materialization::Seed(Seed::parse(reader, config)),
+            "snapshot" => Materialization::Snapshot(Snapshot::parse(reader, config)?.into()),
+            "test" => Materialization::Test(Test::parse(reader, config)?),
             "script" => Materialization::Script(FanOut::parse(reader, config)),
             "incremental" => {
                 let on_schema_change = OnSchemaChange::parse(reader, config);
                 Materialization::Incremental(
-                    incremental_strategy(reader, config)?,
+                    Incremental::parse(reader, config, table)?,
                     on_schema_change,
                 )
             }
@@ -205,21 +247,6 @@ impl Materialization {
                 return None;
             }
         })
-    }
-}
-
-fn incremental_strategy(reader: &mut Reader, config: &Value) -> Option<Merge> {
-    const NAMES: &[&str] = &["merge", "insert_overwrite", "microbatch"];
-    match strategy_name(reader, config, NAMES)? {
-        ("merge", _) => {
-            forbid_copy_partitions(reader, config.get("partition_by"), "a merge");
-            Some(Merge::parse(reader, config))
-        }
-        (name, span) => {
-            merge::forbid_skip_unchanged(reader, config, span);
-            reader.unsupported(span, &format!("`{name}` on a plain `incremental` model"));
-            None
-        }
     }
 }
 

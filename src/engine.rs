@@ -11,12 +11,14 @@ mod journal;
 mod limiter;
 mod live;
 mod node;
+mod order;
 mod pool;
 mod results;
 mod schedule;
 mod session;
 mod show;
 mod templates;
+mod transaction;
 
 use std::sync::Arc;
 
@@ -32,7 +34,7 @@ use crate::analysis::Analysis;
 use crate::base::{Code, Diagnostic, Span, Value};
 use crate::check;
 use crate::plan::{self, Backfill, Online, Preview, PreviewOptions};
-use crate::project::{Context, NodeId, NodeKind, Project, Selection};
+use crate::project::{Context, NodeId, NodeKind, Project, RunHook, Selection};
 use crate::template::Rendered;
 use journal::Journal;
 
@@ -56,6 +58,9 @@ pub enum Command {
     Run,
     Build,
     Seed,
+    Snapshot,
+    Test,
+    Freshness,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,6 +73,9 @@ pub struct Request {
     /// For all the jobs of the run together.
     pub max_bytes: Option<u64>,
     pub fail_fast: bool,
+    pub store_failures: bool,
+    /// Whether a warning fails its node.
+    pub warn_error: bool,
 }
 
 /// Why a command did nothing.
@@ -86,15 +94,27 @@ impl Command {
             Command::Run => "run",
             Command::Build => "build",
             Command::Seed => "seed",
+            Command::Snapshot => "snapshot",
+            Command::Test => "test",
+            Command::Freshness => "freshness",
         }
     }
 
     fn takes(self, kind: NodeKind) -> bool {
-        matches!(
-            (self, kind),
-            (Command::Run | Command::Build, NodeKind::Model)
-                | (Command::Seed | Command::Build, NodeKind::Seed)
-        )
+        match self {
+            Command::Run => kind == NodeKind::Model,
+            Command::Seed => kind == NodeKind::Seed,
+            Command::Snapshot => kind == NodeKind::Snapshot,
+            Command::Test => kind.is_test(),
+            Command::Freshness => kind == NodeKind::Source,
+            Command::Build => {
+                kind.is_test()
+                    || matches!(
+                        kind,
+                        NodeKind::Model | NodeKind::Seed | NodeKind::Snapshot | NodeKind::Function
+                    )
+            }
+        }
     }
 }
 
@@ -107,13 +127,15 @@ impl Request {
             dry_run: false,
             max_bytes: None,
             fail_fast: false,
+            store_failures: false,
+            warn_error: false,
         }
     }
 }
 
 impl Refusal {
-    fn usage(message: impl ToString) -> Refusal {
-        Refusal::Usage(Diagnostic::new(Code::RunFailed, Span::NOWHERE, message.to_string()))
+    fn usage(message: impl std::fmt::Display) -> Refusal {
+        Refusal::Usage(Diagnostic::new(Code::RunFailed, Span::NOWHERE, format!("{message:#}")))
     }
 }
 
@@ -122,15 +144,17 @@ impl Engine {
     pub fn run(&self, analysis: &Analysis, request: &Request) -> Result<Report, Refusal> {
         let project = analysis.project();
         let mut ids = request.selection.resolve(project).map_err(Refusal::usage)?;
-        ids.retain(|&id| {
-            request.command.takes(project.declaration(id).kind) && !project.node(id).is_ephemeral()
+        ids.retain(|&id| request.command.takes(project.kind(id)));
+        ids.retain(|&id| match project.kind(id) {
+            NodeKind::Source => plan::has_freshness(project.node(id)),
+            _ => !project.node(id).is_ephemeral(),
         });
         admit(analysis, &ids, &request.backfill)?;
         if ids.is_empty() {
             return Ok(Report::default());
         }
         let session = Session::open(self, analysis, request)?;
-        let journal = match request.dry_run {
+        let journal = match request.dry_run || request.command == Command::Freshness {
             true => None,
             false => Some(
                 Journal::create(session.analysis.project(), request, self.local, &ids)
@@ -188,7 +212,7 @@ impl Engine {
     ) -> Result<Preview, Refusal> {
         let session = self.read_only(analysis)?;
         let mut site = live::Live::new(&session, id, None);
-        let compiled = site.compile().map_err(Refusal::Findings)?;
+        let compiled = site.compile_own().map_err(Refusal::Findings)?;
         let online = Online { compiled: &compiled, site: &mut site };
         plan::preview(&session.analysis, id, options, Some(online)).map_err(Refusal::Findings)
     }
@@ -258,9 +282,16 @@ impl Engine {
 /// Finds, offline, every reason not to run `ids`.
 fn admit(analysis: &Analysis, ids: &[NodeId], backfill: &Backfill) -> Result<(), Refusal> {
     use rayon::prelude::*;
-    let mut findings = check::refusals(analysis, ids);
-    let is_fan_out =
-        |id: &NodeId| analysis.config(*id).config.as_ref().is_some_and(|it| it.fan_out().is_some());
+    let hooks =
+        [RunHook::Start, RunHook::End].into_iter().flat_map(|it| analysis.project().run_hooks(it));
+    let mut findings = check::refusals(
+        analysis,
+        &itertools::sorted(ids.iter().copied().chain(hooks)).collect::<Vec<_>>(),
+    );
+    let is_fan_out = |id: &NodeId| {
+        analysis.project().kind(*id) == NodeKind::Model
+            && analysis.config(*id).config.as_ref().is_some_and(|it| it.fan_out().is_some())
+    };
     if findings.is_empty() && (backfill.is_partial() || backfill.batch.is_some()) {
         let fan_outs: Vec<NodeId> = ids.iter().copied().filter(is_fan_out).collect();
         if fan_outs.is_empty() {

@@ -8,29 +8,39 @@ mod adapter;
 mod backfill;
 mod ddl;
 mod fan;
+mod freshness;
+mod governance;
 mod incremental;
 mod merge;
 mod overwrite;
+mod partitions;
 mod preview;
 mod relation;
 mod schema;
 mod sets;
 mod show;
+mod snapshot;
+mod test;
+mod unit;
 mod writer;
 
 use jiff::civil::DateTime;
 
 pub use backfill::{Backfill, RangeArgument, SetArgument};
 pub use fan::Fan;
+pub use freshness::{freshness, has_freshness};
 pub use preview::{Online, Preview, PreviewOptions, preview, rehearse};
 pub use relation::MAIN_STEP;
 pub use sets::Set;
 pub use show::{first_rows, limited};
+pub use unit::unit_test;
 
 use crate::analysis::{Analysis, Compiled, MappedSql};
-use crate::base::{Code, Column, Diagnostic, Rows, Span, Table, TableName, Value, VariableSet};
+use crate::base::{
+    Code, Column, Diagnostic, Rows, Severity, Span, Table, TableName, Value, VariableSet,
+};
 use crate::config::{Materialization, NodeConfig};
-use crate::project::{Node, NodeId};
+use crate::project::{Node, NodeId, Surroundings};
 
 pub type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -41,6 +51,8 @@ pub struct Model<'a> {
     pub config: &'a NodeConfig,
     pub compiled: &'a Compiled,
     pub backfill: &'a Backfill,
+    /// `--store-failures`.
+    pub store_failures: bool,
 }
 
 /// Where a plan is carried out.
@@ -61,7 +73,23 @@ pub trait Site {
 
     fn write(&mut self, statement: &Statement) -> Result<()>;
 
+    /// Like `write`, for a table that a retry has to build again.
+    fn scratch(&mut self, statement: &Statement) -> Result<()> {
+        self.write(statement)
+    }
+
     fn change(&mut self, change: Change) -> Result<()>;
+
+    /// Compiles a node for a batch or for a unit test. The site adds its warehouse and its log.
+    fn compile(&mut self, id: NodeId, surroundings: Surroundings) -> Result<Compiled>;
+
+    /// Where the model's dataset is, if that is known.
+    fn location(&self) -> Option<String> {
+        None
+    }
+
+    /// What a test or a check of freshness has found.
+    fn verdict(&mut self, _verdict: Verdict) {}
 
     /// Renders and runs a hook.
     fn hook(&mut self, step: &str, hook: &Value) -> Result<()>;
@@ -85,6 +113,15 @@ pub trait Site {
     fn recall_sets(&mut self) -> Option<Vec<Set>> {
         None
     }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Verdict {
+    /// `None` if it passed.
+    pub objection: Option<(Severity, String)>,
+    pub failures: i64,
+    /// For a source: when it was last loaded, and when we looked.
+    pub freshness: Option<[DateTime; 2]>,
 }
 
 #[derive(Debug, Clone)]
@@ -144,6 +181,8 @@ pub struct Probe {
     pub includes_query: bool,
     /// Whether the real statement prunes partitions that this cannot.
     pub overestimates: bool,
+    /// Whether the real statement does more, which cannot be put to a dry run.
+    pub underestimates: bool,
 }
 
 /// A step that is an API call and no SQL.
@@ -160,6 +199,12 @@ pub enum Change {
         columns: Vec<Column>,
         csv: Vec<u8>,
     },
+    /// `persist_docs`.
+    Describe {
+        table: TableName,
+        description: Option<String>,
+        columns: Vec<ColumnDocs>,
+    },
     /// Adds the columns and nested fields that the table lacks.
     AddFields {
         table: TableName,
@@ -167,21 +212,34 @@ pub enum Change {
     },
 }
 
+#[derive(Debug, Clone)]
+pub struct ColumnDocs {
+    /// Such as `address.city`.
+    pub path: String,
+    pub description: String,
+    pub policy_tags: Option<Vec<String>>,
+}
+
 /// Builds `model` at `site`.
 pub fn materialize(model: &Model<'_>, site: &mut dyn Site) -> Result<()> {
     match &model.config.materialization {
-        Materialization::Ephemeral => Ok(()),
+        Materialization::Ephemeral => return Ok(()),
+        Materialization::Test(test) => return test::data_test(model, site, test),
+        Materialization::Snapshot(snapshot) => snapshot::snapshot(model, site, snapshot),
         Materialization::View => relation::view(model, site),
         Materialization::Table => relation::table(model, site),
         Materialization::Seed(seed) => relation::seed(model, site, seed),
-        Materialization::Incremental(merge, on_change) => {
-            incremental::plain(model, site, merge, *on_change)
+        Materialization::Incremental(strategy, on_change) => {
+            incremental::plain(model, site, strategy, *on_change)
         }
         Materialization::IncrementalExt(strategy, on_change) => {
             incremental::fanned(model, site, strategy, *on_change)
         }
-        Materialization::Script(fan_out) => incremental::script(model, site, fan_out.as_ref()),
-    }
+        Materialization::Script(fan_out) => {
+            return incremental::script(model, site, fan_out.as_ref());
+        }
+    }?;
+    governance::publish(model, site)
 }
 
 impl Model<'_> {
@@ -253,7 +311,14 @@ impl Statement {
 impl Probe {
     fn query(sql: impl Into<MappedSql>, parameters: &VariableSet) -> Probe {
         let (sql, parameters) = (sql.into(), parameters.clone());
-        Probe { part: "query", sql, parameters, includes_query: false, overestimates: false }
+        Probe {
+            part: "query",
+            sql,
+            parameters,
+            includes_query: false,
+            overestimates: false,
+            underestimates: false,
+        }
     }
 }
 

@@ -32,7 +32,9 @@ pub use script::{
 };
 pub use semantics::{Cte, Meaning, Occurrence, Origin, Semantics, TableRead, UnknownColumn};
 pub use syntax::{SyntaxError, syntax_errors};
-pub use token::{Token, TokenKind, is_identifier, parameters, significant_tokens, tokenize};
+pub use token::{
+    Token, TokenKind, is_empty, is_identifier, parameters, significant_tokens, tokenize,
+};
 
 use crate::base::{Column, ScalarType};
 

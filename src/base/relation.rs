@@ -33,6 +33,8 @@ pub struct Relation {
     pub kind: Option<RelationKind>,
     /// Such as `ref:orders`, printed in a comment on both sides of the name.
     pub marker: Option<Arc<str>>,
+    /// A condition on the rows, with which it prints as a subquery.
+    pub filter: Option<Arc<str>>,
 }
 
 /// The arguments of a call to `ref` or `source`.
@@ -65,6 +67,7 @@ impl Relation {
             quoted: [false; 3],
             kind: Some(RelationKind::Cte),
             marker: None,
+            filter: None,
         }
     }
 
@@ -83,12 +86,17 @@ impl From<TableName> for Relation {
             quoted: [true; 3],
             kind: None,
             marker: None,
+            filter: None,
         }
     }
 }
 
 impl fmt::Display for Relation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(filter) = &self.filter {
+            let all = Relation { filter: None, ..self.clone() };
+            return write!(f, "(select * from {all} where {filter})");
+        }
         let marker = self.marker.as_deref().map(|id| format!("/* <{}> */", quote::comment(id)));
         let marker = marker.as_deref().unwrap_or_default();
         f.write_str(marker)?;

@@ -130,9 +130,10 @@ impl BackfillArguments {
         Backfill {
             sets: self.sets.clone(),
             ranges: self.ranges.clone(),
-            indexes: None,
+
             batch: self.batch.map(|batch| batch as usize),
             drop_row_access_policies: self.drop_row_access_policies,
+            ..Backfill::default()
         }
     }
 }

@@ -154,6 +154,9 @@ impl Progress {
         }
         let (style, verb) = match node.status {
             Status::Success if node.cost.is_some() => (GOOD, "Estimated"),
+            Status::Success if node.dbt_status() == "warn" => (ODD, "Warned"),
+            Status::Success if node.verdict.is_some() => (GOOD, "Passed"),
+            Status::Success if node.relation.is_none() => (GOOD, "Ran"),
             Status::Success => (GOOD, "Built"),
             Status::Error => (BAD, "Failed"),
             Status::Skipped => return self.line(ODD, "Skipped", &node.name),
@@ -261,7 +264,7 @@ impl Progress {
             "Finished",
             format_args!("in {seconds:.2}s: {counts}"),
         );
-        match total {
+        match total.filter(|_| has_succeeded) {
             Some(total) => self.line(
                 GOOD,
                 "Total",
@@ -271,7 +274,7 @@ impl Progress {
                     self.price_per_tib
                 ),
             ),
-            None if !has_succeeded => {
+            None if !has_succeeded && report.can_be_retried => {
                 self.line(QUIET, "", "`dbt-fanout retry` runs only what is left.")
             }
             None => {}

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use clap::Args;
 use clap::builder::FalseyValueParser;
+use jiff::civil::DateTime;
 
 use super::arguments::{BackfillArguments, LocalArgument, ProjectArguments, SelectionArguments};
 use super::progress::{LogFormat, Progress};
-use super::{Exit, Outcome, engine};
+use super::{Exit, Outcome, engine, usage};
 use crate::analysis::Analysis;
-use crate::base::Value;
+use crate::base::{Moment, Value};
 use crate::engine::{Command, Cost, Engine, Refusal, Report, Request, Status};
+use crate::plan::Backfill;
 use crate::project::yaml;
 
 #[derive(Args)]
@@ -27,6 +29,18 @@ pub(super) struct Arguments {
     /// Stop at the first failure
     #[arg(short = 'x', long, env = "DBT_FAIL_FAST", value_parser = FalseyValueParser::new())]
     fail_fast: bool,
+    /// Fail on a test or a source that only warns
+    #[arg(long, env = "DBT_WARN_ERROR", value_parser = FalseyValueParser::new())]
+    warn_error: bool,
+    /// Keep the rows that fail each test in a table
+    #[arg(long, env = "DBT_STORE_FAILURES", value_parser = FalseyValueParser::new())]
+    store_failures: bool,
+    /// Run the batches of microbatch models from this time on, in UTC
+    #[arg(long, value_name = "TIME", env = "DBT_EVENT_TIME_START", value_parser = moment, requires = "event_time_end")]
+    event_time_start: Option<DateTime>,
+    /// …and up to this time
+    #[arg(long, value_name = "TIME", env = "DBT_EVENT_TIME_END", value_parser = moment, requires = "event_time_start")]
+    event_time_end: Option<DateTime>,
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
@@ -69,8 +83,17 @@ struct Common {
 pub(super) fn run(command: Command, arguments: Arguments) -> Outcome {
     let analysis =
         arguments.common.project.load(command.as_str(), arguments.backfill.full_refresh)?;
+    let Arguments { event_time_start, event_time_end, .. } = arguments;
+    if event_time_start.is_some() && event_time_start >= event_time_end {
+        return Err(usage(
+            "`--event-time-start` is not before `--event-time-end`",
+            "the end is not included",
+        ));
+    }
     let request = Request {
-        backfill: arguments.backfill.backfill(),
+        backfill: Backfill { event_time_start, event_time_end, ..arguments.backfill.backfill() },
+        warn_error: arguments.warn_error,
+        store_failures: arguments.store_failures,
         dry_run: arguments.dry_run,
         max_bytes: arguments.max_bytes,
         fail_fast: arguments.fail_fast,
@@ -86,7 +109,7 @@ pub(super) fn retry(arguments: RetryArguments) -> Outcome {
     finish(
         &progress,
         engine.retry(analysis.project(), &arguments.selection.selection()),
-        "Nothing to retry: the last run succeeded.",
+        "Nothing to retry: no run has left anything to do.",
     )
 }
 
@@ -116,6 +139,10 @@ fn finish(progress: &Progress, ran: Result<Report, Refusal>, if_empty: &str) -> 
     let report = ran.map_err(|refusal| progress.refused(refusal))?;
     progress.summarize(&report, if_empty);
     if report.status() == Status::Success { Ok(()) } else { Err(Exit::Failure) }
+}
+
+fn moment(text: &str) -> Result<DateTime, &'static str> {
+    Moment::parse(text).map(Moment::datetime).ok_or("expected a date or a time, such as 2026-09-01")
 }
 
 fn bytes(text: &str) -> Result<u64, String> {

@@ -30,7 +30,7 @@ impl Reader {
     /// What dbt can run and we cannot. It is no error, but `run` refuses the node.
     pub(super) fn unsupported(&mut self, span: Span, what: &str) {
         let finding =
-            Diagnostic::new(Code::Unsupported, span, format!("dbt-fanout cannot run {what}"));
+            Diagnostic::new(Code::Unsupported, span, format!("dbt-fanout does not support {what}"));
         self.report(
             finding.help("build this node with dbt, and leave it out here with `--exclude`"),
         );

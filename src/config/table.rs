@@ -18,6 +18,13 @@ const PARTITION_KEYS: &[&str] = &[
     "copy_partitions",
 ];
 
+/// Keys that would change the relation, and what they ask for.
+const UNSUPPORTED_KEYS: [(&str, &str); 3] = [
+    ("grant_access_to", "authorized views"),
+    ("catalog_name", "a table in a catalog, such as an Iceberg one"),
+    ("catalog", "a table in a catalog, such as an Iceberg one"),
+];
+
 #[derive(Debug, Clone, Default)]
 pub struct TableSpec {
     pub partition_by: Option<PartitionBy>,
@@ -29,6 +36,10 @@ pub struct TableSpec {
     pub require_partition_filter: Option<bool>,
     pub partition_expiration_days: Option<f64>,
     pub enable_change_history: Option<bool>,
+    /// Each role, and who is to have it.
+    pub grants: Vec<(String, Vec<String>)>,
+    pub persists_relation_docs: bool,
+    pub persists_column_docs: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -72,7 +83,24 @@ impl TableSpec {
                 .map(|name| ColumnName { written: name.trim().into(), span: it.span })
                 .collect_vec()
         };
+        for (key, what) in UNSUPPORTED_KEYS {
+            super::switched_on(config, key).inspect(|key| reader.unsupported(key.span, what));
+        }
+        let grants = reader.mapping(config, "grants").into_iter().flat_map(Value::entries);
+        let grant = |(role, list): &(Value, Value)| {
+            (
+                role.to_string(),
+                list.items().iter().filter_map(|it| Some(reader.known(it)?.to_string())).collect(),
+            )
+        };
+        let grants = grants.map(grant).collect();
+        let persists = |key| {
+            config.get("persist_docs").and_then(|it| it.get(key)).is_some_and(Value::is_truthy)
+        };
         TableSpec {
+            grants,
+            persists_relation_docs: persists("relation"),
+            persists_column_docs: persists("columns"),
             partition_by: PartitionBy::parse(reader, layout),
             cluster_by: clusters.iter().flat_map(split).collect(),
             hours_to_expiration: reader.printed(config, "hours_to_expiration", "a whole number"),
@@ -130,7 +158,7 @@ impl PartitionBy {
         let code =
             if is_ext && is_overwrite { Code::OverwritePartition } else { Code::InvalidValue };
 
-        require(reader, written, "partition_by", "field");
+        require(reader, written, "`partition_by`", "field");
         let field = reader.string(written, "field").map(ColumnName::new);
         let types =
             [ScalarType::Date, ScalarType::DateTime, ScalarType::Timestamp, ScalarType::Int64];
@@ -146,7 +174,7 @@ impl PartitionBy {
             require(reader, written, "an integer `partition_by`", "range");
             let range = reader.mapping(written, "range")?;
             let [start, end, interval] = ["start", "end", "interval"].map(|key| {
-                require(reader, range, "range", key);
+                require(reader, range, "`range`", key);
                 reader.printed(range, key, "a whole number")
             });
             return Some(PartitionBy::Range {
@@ -183,6 +211,10 @@ impl PartitionBy {
         }
     }
 
+    pub fn data_type(&self) -> ScalarType {
+        if let PartitionBy::Time(time) = self { time.data_type } else { ScalarType::Int64 }
+    }
+
     /// Whether an existing table is partitioned in this way.
     pub fn describes(&self, existing: &Partitioning) -> bool {
         match (self, existing) {
@@ -201,11 +233,10 @@ impl PartitionBy {
     }
 }
 
-fn require(reader: &mut Reader, holder: &Value, name: &str, key: &str) {
+pub(super) fn require(reader: &mut Reader, holder: &Value, name: &str, key: &str) {
     if holder.get(key).is_none() {
-        let name = if name.contains('`') { name.to_owned() } else { format!("`{name}`") };
         let finding =
-            Diagnostic::new(Code::MissingKey, holder.span, format!("{name} needs a `{key}`"));
+            Diagnostic::new(Code::MissingKey, holder.span, format!("{name} needs `{key}`"));
         reader.report(finding.help(format!("add the key `{key}`")));
     }
 }
@@ -233,7 +264,7 @@ pub(super) fn choose<T: Copy>(
 }
 
 impl ColumnName {
-    fn new(written: &Value) -> ColumnName {
+    pub(super) fn new(written: &Value) -> ColumnName {
         ColumnName { written: written.to_string().trim().into(), span: written.span }
     }
 

@@ -14,7 +14,7 @@ use crate::base::{Code, Diagnostic, Span};
 use crate::plan::{Repeat, Statement};
 use crate::sql;
 use crate::template::LogLevel;
-use crate::warehouse::{Cause, Failure, Job, JobRef, Query, Work, backoff};
+use crate::warehouse::{self, Cause, Failure, Job, JobRef, Query, Work, backoff};
 
 /// Pushback is no fault of the job's, so it does not count against `job_retries`. These many attempts
 /// wait for about ten minutes in all.
@@ -26,6 +26,7 @@ pub(super) struct Sender {
     pub(super) session: Arc<Session>,
     pub(super) node: Arc<str>,
     pub(super) location: Option<String>,
+    pub(super) bigquery_session: warehouse::Session,
 }
 
 /// Names a statement's jobs, and hears of each before it is sent.
@@ -82,6 +83,15 @@ impl Outcome {
 }
 
 impl Sender {
+    pub(super) fn new(session: &Arc<Session>, node: Arc<str>) -> Sender {
+        Sender {
+            session: session.clone(),
+            node,
+            location: None,
+            bigquery_session: warehouse::Session::None,
+        }
+    }
+
     pub(super) fn job(&self, id: String) -> JobRef {
         JobRef {
             id,
@@ -95,7 +105,13 @@ impl Sender {
             ("dbt_invocation_id".to_owned(), invocation),
             ("node_id".to_owned(), self.node.to_string()),
         ];
-        Query { sql: sql.into(), parameters: parameters.clone(), labels, ..Query::default() }
+        Query {
+            sql: sql.into(),
+            parameters: parameters.clone(),
+            labels,
+            session: self.bigquery_session.clone(),
+            ..Query::default()
+        }
     }
 
     /// `earlier` is the job of an earlier run whose end was not recorded. `workers` is how many such
@@ -155,6 +171,10 @@ impl Sender {
             let crowded = slot.is_some_and(|slot| self.adjust(&slot, &outcome));
             let Outcome::Failed(failure) = outcome else { return outcome };
             let wait = match failure.cause {
+                // What failed inside a transaction may have ended it, and would then commit on its own.
+                _ if matches!(self.bigquery_session, warehouse::Session::Join(_)) => {
+                    return Outcome::Failed(failure);
+                }
                 Cause::BytesLimit if was_capped => 0,
                 _ if (crowded || failure.cause == Cause::Pushback) && pushbacks < MAX_PUSHBACKS => {
                     pushbacks += 1;
@@ -229,7 +249,11 @@ impl Sender {
     /// Finds what a job that has ended has committed.
     async fn judge(&self, job: Job, repeat: Repeat) -> Outcome {
         let Some(failure) = job.failure.clone() else { return Outcome::Done(job.into()) };
-        if matches!(repeat, Repeat::Always | Repeat::Uninterrupted) || job.child_jobs == Some(0) {
+        let is_in_session = matches!(self.bigquery_session, warehouse::Session::Join(_));
+        if matches!(repeat, Repeat::Always | Repeat::Uninterrupted)
+            || is_in_session
+            || job.child_jobs == Some(0)
+        {
             return Outcome::Failed(failure);
         }
         let children = match self.session.client.children(&job.reference).await {

@@ -6,8 +6,10 @@ use serde::Serialize;
 use super::attempt::{Sender, explain};
 use super::journal::{Progress, Task};
 use super::live::Live;
+use crate::analysis::Compiled;
 use crate::base::{Code, Diagnostic, Rows, Span, TableName, Value, quote};
 use crate::plan::{self, Change, Fan, Probe, Set, Site, State, Statement};
+use crate::project::{NodeId, Surroundings};
 use crate::warehouse::Accuracy;
 
 /// Well within BigQuery's 100 requests a second.
@@ -144,6 +146,10 @@ impl Site for Estimator<'_, '_> {
         Ok(())
     }
 
+    fn compile(&mut self, id: NodeId, surroundings: Surroundings) -> plan::Result<Compiled> {
+        self.live.compile(id, surroundings)
+    }
+
     fn hook(&mut self, step: &str, _: &Value) -> plan::Result<()> {
         self.live.report.notes.push(format!("{step} is neither run nor estimated"));
         Ok(())
@@ -217,10 +223,9 @@ async fn estimate_job(
             Accuracy::UpperBound => Exactness::AtMost,
             Accuracy::Unknown => Exactness::Rough,
         };
-        let inherent = match probe.part {
-            // A script's dry run stops at its first DDL or branch.
-            "script" => Exactness::AtLeast,
-            _ if probe.overestimates => Exactness::AtMost,
+        let inherent = match (probe.underestimates, probe.overestimates) {
+            (true, _) => Exactness::AtLeast,
+            (_, true) => Exactness::AtMost,
             _ => Exactness::Exact,
         };
         (line.bytes, line.exactness) =

@@ -8,7 +8,8 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::Cost;
-use crate::base::{Diagnostic, ScalarType, VariableSet};
+use crate::base::{Diagnostic, ScalarType, Severity, VariableSet};
+use crate::project::{NodeId, NodeKind};
 use crate::template::LogLevel;
 
 /// `node` is a node's unique id, or the name of the macro that `run-operation` calls.
@@ -58,12 +59,18 @@ pub struct Report {
     pub nodes: Vec<NodeReport>,
     pub elapsed: Duration,
     pub was_cancelled: bool,
+    /// Whether the run has a record.
+    pub can_be_retried: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]
 pub struct NodeReport {
     pub node: Arc<str>,
     pub name: Arc<str>,
+    #[serde(skip)]
+    pub id: NodeId,
+    #[serde(skip)]
+    pub kind: NodeKind,
     pub relation: Option<String>,
     pub status: Status,
     pub started_at: Timestamp,
@@ -80,6 +87,9 @@ pub struct NodeReport {
     /// Only in a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
+    /// Of a test, or of a source's freshness. One that fails has the status `Error`.
+    #[serde(skip)]
+    pub verdict: Option<crate::plan::Verdict>,
     #[serde(skip)]
     pub sets: Vec<SetReport>,
     #[serde(skip)]
@@ -178,6 +188,21 @@ impl Report {
 }
 
 impl NodeReport {
+    /// The status in dbt's words, which depend on the kind of node.
+    pub fn dbt_status(&self) -> &'static str {
+        let objection =
+            self.verdict.as_ref().map(|verdict| verdict.objection.as_ref().map(|it| it.0));
+        match (self.status, objection, self.kind == NodeKind::Source) {
+            (Status::Skipped, ..) => "skipped",
+            (_, Some(None), _) => "pass",
+            (_, Some(Some(Severity::Warning)), _) => "warn",
+            (_, Some(Some(Severity::Error)), false) => "fail",
+            (Status::Success, ..) => "success",
+            (_, None, true) => "runtime error",
+            _ => "error",
+        }
+    }
+
     pub fn count(&self, state: SetState) -> usize {
         self.sets.iter().filter(|set| set.state == state).count()
     }

@@ -87,16 +87,12 @@ impl Journal {
         Ok(Journal { header, path, file: Mutex::new(file), earlier: Mutex::default() })
     }
 
-    /// The last run that had one of the nodes `wanted`, or just the last; `None` if it left nothing
-    /// to do. Of runs that went on at the same time, any one that did not succeed counts as the last.
+    /// The last run that left something to do, of the nodes `wanted` if there are any. A run is out of
+    /// date once a later one has had a node that it left.
     pub(super) fn reopen(project: &Project, wanted: &[&str]) -> anyhow::Result<Option<Journal>> {
         let mut finished: Vec<Header> = Vec::new();
         for path in records(&directory(project)) {
             let context = || format!("cannot resume the run recorded in {}", path.display());
-            let ended = jiff::Timestamp::try_from(fs::metadata(&path)?.modified()?)?;
-            if finished.last().is_some_and(|later| ended < later.invocation.started_at) {
-                continue;
-            }
             let header =
                 Header::read(&mut BufReader::new(File::open(&path)?)).with_context(context)?;
             if !wanted.is_empty() && !header.nodes.iter().any(|node| wanted.contains(&&**node)) {

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use super::attempt::{Ledger, Outcome, Sender, Unrecorded, explain};
 use super::journal::{Entry, Journal, NodeRecord, Progress, Task};
 use super::{NodeReport, Session, Status, estimate, node, pool, templates};
-use crate::analysis::{self, Compiled};
+use crate::analysis::{self, Compiled, MappedSql};
 use crate::base::{Code, Diagnostic, RelationKind, Rows, Span, TableName, Value};
 use crate::config::MAX_SETS;
-use crate::plan::{self, Change, Fact, Fan, Repeat, Set, Site, State, Statement};
+use crate::plan::{
+    self, Change, ColumnDocs, Fact, Fan, Repeat, Set, Site, State, Statement, Verdict,
+};
 use crate::project::{NodeId, Surroundings};
 use crate::sql;
 use crate::template::LogLevel;
-use crate::warehouse::{Cause, Failure, Job, JobRef, Work, backoff};
+use crate::warehouse::{Cause, ColumnMetadata, Failure, Job, JobRef, Metadata, Work, backoff};
 
 pub(super) struct Live<'a> {
     pub(super) sender: Sender,
@@ -94,7 +96,7 @@ impl<'a> Live<'a> {
         let report = NodeReport::new(session.analysis.project(), id, Status::Success);
         let node = report.node.clone();
         Live {
-            sender: Sender { session: session.clone(), node: node.clone(), location: None },
+            sender: Sender::new(session, node.clone()),
             surroundings: templates::surroundings(session, node.clone()),
             record: Record { journal, node, earlier: NodeRecord::default() },
             report,
@@ -116,7 +118,7 @@ impl<'a> Live<'a> {
     }
 
     /// Compiles the node against the warehouse. Its hooks then see what it saw.
-    pub(super) fn compile(&mut self) -> Result<Compiled, Vec<Diagnostic>> {
+    pub(super) fn compile_own(&mut self) -> Result<Compiled, Vec<Diagnostic>> {
         let session = self.session().clone();
         let project = session.analysis.project();
         // A run that set out to create the table goes on with that, whatever is there by now.
@@ -172,7 +174,7 @@ impl<'a> Live<'a> {
     }
 
     /// The SQL of a hook; `None` if its template did all there was to do.
-    pub(super) fn compile_hook(&self, hook: &Value) -> plan::Result<Option<analysis::MappedSql>> {
+    pub(super) fn compile_hook(&self, hook: &Value) -> plan::Result<Option<MappedSql>> {
         let compiled = analysis::compile_text(
             self.session().analysis.project(),
             self.id,
@@ -180,8 +182,7 @@ impl<'a> Live<'a> {
             hook,
         );
         let sql = node::runnable(compiled).map_err(|mut errors| errors.swap_remove(0))?.sql;
-        let is_empty = sql::significant_tokens(sql.text()).all(|token| token.is(";"));
-        Ok((!is_empty).then_some(sql))
+        Ok(Some(sql).filter(|sql| !sql::is_empty(sql.text())))
     }
 }
 
@@ -248,6 +249,13 @@ impl Site for Live<'_> {
             Change::AddFields { table, columns } => {
                 session.block_on(session.client.add_columns(&table, &columns))
             }
+            Change::Describe { table, description, columns } => {
+                let columns = columns.into_iter().map(column_metadata).collect();
+                session.block_on(session.client.update_table(
+                    &table,
+                    &Metadata { description, columns, ..Metadata::default() },
+                ))
+            }
             Change::Copy { from, to } => self.replace(&Work::Copy { from, to }).map(drop),
             Change::Load { table, columns, csv } => {
                 self.replace(&Work::Load { table, columns, csv }).map(|job| {
@@ -257,6 +265,28 @@ impl Site for Live<'_> {
             }
         };
         changed.map_err(|failure| self.failed(&failure))
+    }
+
+    fn scratch(&mut self, statement: &Statement) -> plan::Result<()> {
+        self.run(statement).map(drop)
+    }
+
+    fn compile(&mut self, id: NodeId, surroundings: Surroundings) -> plan::Result<Compiled> {
+        let Surroundings { warehouse, log, .. } = self.surroundings.clone();
+        let compiled = analysis::compile(
+            self.session().analysis.project(),
+            id,
+            &Surroundings { warehouse, log, ..surroundings },
+        );
+        node::runnable(compiled).map_err(|mut errors| errors.swap_remove(0))
+    }
+
+    fn location(&self) -> Option<String> {
+        self.sender.location.clone()
+    }
+
+    fn verdict(&mut self, verdict: Verdict) {
+        self.report.verdict = Some(verdict);
     }
 
     fn hook(&mut self, step: &str, hook: &Value) -> plan::Result<()> {
@@ -300,4 +330,8 @@ impl Site for Live<'_> {
     fn recall_sets(&mut self) -> Option<Vec<Set>> {
         self.record.earlier.sets.take()
     }
+}
+
+fn column_metadata(ColumnDocs { path, description, policy_tags }: ColumnDocs) -> ColumnMetadata {
+    ColumnMetadata { path, description: Some(description), policy_tags }
 }

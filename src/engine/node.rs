@@ -10,29 +10,59 @@ use super::journal::{Entry, Journal, NodeRecord, hex};
 use super::live::Live;
 use super::{Event, NodeReport, Session, SetState, Status};
 use crate::analysis::{Analysis, Compiled};
-use crate::base::{Code, Diagnostic, Value};
-use crate::plan::{self, Model};
-use crate::project::{NodeId, Project};
+use crate::base::{Code, Diagnostic, Severity, Value};
+use crate::config::Materialization;
+use crate::plan::{self, Model, Repeat, Site, Statement};
+use crate::project::{NodeId, NodeKind, Project, Surroundings};
+use crate::sql;
 use crate::template::Unknown;
 
-pub(super) fn build(session: &Arc<Session>, journal: Option<&Journal>, id: NodeId) -> NodeReport {
+pub(super) type Globals = Vec<(&'static str, Value)>;
+
+/// `globals` are further names for the node's templates.
+pub(super) fn build(
+    session: &Arc<Session>,
+    journal: Option<&Journal>,
+    id: NodeId,
+    globals: Globals,
+) -> NodeReport {
     let (mut site, started) = (Live::new(session, id, journal), Instant::now());
     session.emit(Event::NodeStarted { node: &site.report.node });
-    if let Err(errors) = materialize(&mut site, journal, id) {
+    let analysis = &session.analysis;
+    let built = match analysis.project().kind(id) {
+        NodeKind::Source => plan::freshness(analysis, id, &mut site).map_err(|error| vec![error]),
+        NodeKind::UnitTest => plan::unit_test(analysis, id, &mut site).map_err(|error| vec![error]),
+        NodeKind::Operation => operation(&mut site, id, globals).map_err(|error| vec![error]),
+        _ => materialize(&mut site, journal, id),
+    };
+    let (span, report) = (site.span(), &mut site.report);
+    if let Err(errors) = built {
         // What fails only because the run is being stopped is no error of the node's.
-        let has_failed_sets = site.report.count(SetState::Error) > 0;
-        site.report.status = if session.stop.is_cancelled() && !has_failed_sets {
-            Status::Cancelled
-        } else {
-            Status::Error
-        };
-        site.report
-            .errors
-            .extend(errors.into_iter().filter(|_| site.report.status == Status::Error));
+        let is_stopped = session.stop.is_cancelled() && report.count(SetState::Error) == 0;
+        report.status = if is_stopped { Status::Cancelled } else { Status::Error };
+        report.errors.extend(errors.into_iter().filter(|_| !is_stopped));
+    }
+    if let Some((severity, message)) =
+        report.verdict.as_mut().and_then(|verdict| verdict.objection.as_mut())
+    {
+        *severity = if session.request.warn_error { Severity::Error } else { *severity };
+        let finding = Diagnostic::new(Code::RunFailed, span, format!("{}: {message}", report.name));
+        report.errors.push(Diagnostic { severity: *severity, ..finding });
+        report.status = if *severity == Severity::Error { Status::Error } else { report.status };
     }
     // Without this line a retry goes through the node's steps, and finds each of them done.
     _ = site.record.append(&Entry::Finished(site.report.status));
     NodeReport { seconds: started.elapsed().as_secs_f64(), ..site.report }
+}
+
+/// An `on-run-start` or `on-run-end` hook.
+fn operation(site: &mut Live<'_>, id: NodeId, globals: Globals) -> plan::Result<()> {
+    let sql = site.compile(id, Surroundings { globals, ..Surroundings::default() })?.sql;
+    if sql::is_empty(sql.text()) {
+        Ok(())
+    } else {
+        site.scratch(&Statement::new("hook", sql, Repeat::IfUntouched))
+    }
 }
 
 fn materialize(
@@ -56,12 +86,26 @@ fn materialize(
                 .append(&Entry::Started { fingerprint })
                 .map_err(|failure| vec![site.failed(&failure)])?;
         }
+    }
+    let compiled = site.compile_own()?;
+    site.report.compiled_code = Some(compiled.sql.to_string()).filter(|sql| !sql.is_empty());
+    let model = Model {
+        analysis,
+        id,
+        config,
+        compiled: &compiled,
+        backfill: &request.backfill,
+        store_failures: request.store_failures,
+    };
+    let writes = if let Materialization::Test(test) = &config.materialization {
+        model.stored_failures(test).is_some()
+    } else {
+        true
+    };
+    if writes && !request.dry_run {
         let location = session.ensure_dataset(&analysis.project().node(id).table());
         site.sender.location = location.map_err(|failure| vec![site.failed(&failure)])?;
     }
-    let compiled = site.compile()?;
-    site.report.compiled_code = Some(compiled.sql.to_string()).filter(|sql| !sql.is_empty());
-    let model = Model { analysis, id, config, compiled: &compiled, backfill: &request.backfill };
     let built = if request.dry_run {
         plan::materialize(&model, &mut Estimator::new(site))
     } else {
@@ -91,8 +135,8 @@ pub(super) fn check_unchanged(
     id: NodeId,
 ) -> Result<(), Diagnostic> {
     let (analysis, declaration) = (&session.analysis, session.analysis.project().declaration(id));
-    let accumulates =
-        analysis.config(id).config.as_ref().is_some_and(|config| config.accumulates());
+    let accumulates = declaration.kind.is_refable()
+        && analysis.config(id).config.as_ref().is_some_and(|config| config.accumulates());
     let has_changed = |earlier: &NodeRecord| {
         accumulates && earlier.has_written() && earlier.fingerprint != fingerprint(analysis, id)
     };
@@ -139,8 +183,12 @@ impl NodeReport {
         let declaration = project.declaration(id);
         NodeReport {
             node: declaration.unique_id.clone(),
-            name: declaration.name.clone(),
-            relation: Some(project.node(id).relation.to_string()),
+            id,
+            name: declaration.source_name().map_or(declaration.name.clone(), |source| {
+                format!("{source}.{}", declaration.name).into()
+            }),
+            kind: declaration.kind,
+            relation: declaration.kind.is_refable().then(|| project.node(id).relation.to_string()),
             status,
             started_at: jiff::Timestamp::now(),
             seconds: 0.0,
@@ -151,6 +199,7 @@ impl NodeReport {
             errors: Vec::new(),
             notes: Vec::new(),
             cost: None,
+            verdict: None,
             sets: Vec::new(),
             compiled_code: None,
         }

@@ -37,7 +37,7 @@ impl Engine {
         let directory = project.target_directory().join("local");
         let started =
             self.runtime.block_on(self.cancel.run_until_cancelled(Emulator::start(&directory)));
-        started.ok_or(Refusal::Cancelled)?.map_err(|error| Refusal::usage(format!("{error:#}")))
+        started.ok_or(Refusal::Cancelled)?.map_err(Refusal::usage)
     }
 }
 

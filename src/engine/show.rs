@@ -1,9 +1,11 @@
 //! Runs a query for its rows, and writes nothing.
 
+use super::attempt::Sender;
 use super::live::Live;
+use super::transaction::Connection;
 use super::{Engine, Refusal, node, templates};
 use crate::analysis::{self, Analysis};
-use crate::base::{Rows, Span};
+use crate::base::{Code, Diagnostic, Rows, Span};
 use crate::plan::{self, Backfill, Model};
 use crate::project::NodeId;
 use crate::template::Warehouse;
@@ -37,19 +39,10 @@ impl Engine {
                     &node::runnable(compiled).map_err(Refusal::Findings)?.sql,
                     shown.limit,
                 );
-                let sender = super::attempt::Sender {
-                    session: session.clone(),
-                    node: "inline".into(),
-                    location: None,
-                };
-                let error = |message| {
-                    failed(crate::base::Diagnostic::new(
-                        crate::base::Code::RunFailed,
-                        Span::NOWHERE,
-                        message,
-                    ))
-                };
-                return sender
+                let connection = Connection::new(Sender::new(&session, "inline".into()));
+                let error =
+                    |message| failed(Diagnostic::new(Code::RunFailed, Span::NOWHERE, message));
+                return connection
                     .execute(sql.text(), true)
                     .map(|response| response.rows)
                     .map_err(error);
@@ -59,10 +52,17 @@ impl Engine {
         let config =
             parsed.config.as_ref().ok_or_else(|| Refusal::Findings(parsed.findings.clone()))?;
         let mut site = Live::new(&session, id, None);
-        let compiled = site.compile().map_err(Refusal::Findings)?;
+        let compiled = site.compile_own().map_err(Refusal::Findings)?;
         let backfill = Backfill { indexes: Some(vec![shown.set_index]), ..Backfill::default() };
         plan::first_rows(
-            &Model { analysis, id, config, compiled: &compiled, backfill: &backfill },
+            &Model {
+                analysis,
+                id,
+                config,
+                compiled: &compiled,
+                backfill: &backfill,
+                store_failures: false,
+            },
             &mut site,
             shown.limit,
         )

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::attempt::{Sender, Unrecorded};
+use super::attempt::Sender;
 use super::live::Record;
+use super::transaction::Connection;
 use super::{Session, pool};
 use crate::analysis::MappedSql;
 use crate::base::{Column, RelationKind, Rows, Span, TableName, Value};
 use crate::config::{self, FanOut, MAX_SETS, SetSource};
-use crate::plan::{Fan, Repeat, Set, Statement};
+use crate::plan::{Fan, Set};
 use crate::project::Surroundings;
 use crate::sql;
 use crate::template::{Response, Warehouse};
@@ -18,10 +19,10 @@ use crate::warehouse::Failure;
 
 /// `node` is what events name as their source.
 pub(super) fn surroundings(session: &Arc<Session>, node: Arc<str>) -> Surroundings {
-    let sender = Sender { session: session.clone(), node, location: None };
+    let sender = Sender::new(session, node);
     let logger = sender.clone();
     Surroundings {
-        warehouse: Some(Arc::new(sender)),
+        warehouse: Some(Arc::new(Connection::new(sender))),
         log: Some(Arc::new(move |level, message| logger.session.log(&logger.node, level, message))),
         ..Surroundings::default()
     }
@@ -35,13 +36,13 @@ pub(super) fn check_allowed(session: &Session, sql: &str) -> Result<(), String> 
     }
 }
 
-impl Sender {
+impl Connection {
     fn answer<T>(&self, call: impl Future<Output = Result<T, Failure>>) -> Result<T, String> {
-        self.session.ask(call).map_err(|failure| failure.message)
+        self.sender.session.ask(call).map_err(|failure| failure.message)
     }
 
     fn fetch(&self, job_id: &str, limit: Option<usize>) -> Result<Rows, String> {
-        self.answer(self.session.client.rows(&self.job(job_id.to_owned()), limit))
+        self.answer(self.sender.session.client.rows(&self.sender.job(job_id.to_owned()), limit))
     }
 
     fn sets(&self, source: &SetSource) -> Result<Vec<Set>, String> {
@@ -58,14 +59,12 @@ impl Sender {
     }
 }
 
-impl Warehouse for Sender {
+impl Warehouse for Connection {
     fn execute(&self, sql: &str, fetch: bool) -> Result<Response, String> {
-        check_allowed(&self.session, sql)?;
-        let statement = Statement::new("a template's query", sql.to_owned(), Repeat::IfUntouched);
-        let outcome = self.session.block_on(self.settle(&statement, None, 1, &mut Unrecorded));
-        let job = outcome.into_result().map_err(|failure| failure.message)?;
+        check_allowed(&self.sender.session, sql)?;
+        let job = self.send(sql).map_err(|failure| failure.message)?;
         let rows = if fetch {
-            self.answer(self.session.client.rows(&job.reference, None))?
+            self.answer(self.sender.session.client.rows(&job.reference, None))?
         } else {
             Rows::default()
         };
@@ -85,16 +84,19 @@ impl Warehouse for Sender {
             .config
             .ok_or_else(|| parsed.findings.iter().filter(|it| it.is_error()).join("\n"))?;
         let Some(fan_out) = fan_out else { return self.execute(sql, fetch) };
-        check_allowed(&self.session, sql)?;
+        if self.is_in_transaction() {
+            return Err("`execute_ext` cannot run inside a transaction, since a session runs one query at a time".into());
+        }
+        check_allowed(&self.sender.session, sql)?;
         let (sets, target) =
-            (self.sets(&fan_out.source)?, self.session.analysis.project().target());
+            (self.sets(&fan_out.source)?, self.sender.session.analysis.project().target());
         let fan = Fan::of_script(
             MappedSql::from(sql.to_owned()),
             &sets,
             fan_out.pool.workers(target.threads, sets.len()),
             target,
         );
-        let ran = pool::run(self, &Record::none(), &fan, Span::NOWHERE);
+        let ran = pool::run(&self.sender, &Record::none(), &fan, Span::NOWHERE);
         let errors = ran.errors(&fan);
         if !errors.is_empty() {
             return Err(errors.iter().join("\n"));
@@ -117,11 +119,17 @@ impl Warehouse for Sender {
     }
 
     fn describe(&self, table: &TableName) -> Result<Option<(RelationKind, Vec<Column>)>, String> {
-        Ok(self.answer(self.session.client.table(table))?.map(|table| (table.kind, table.columns)))
+        Ok(self
+            .answer(self.sender.session.client.table(table))?
+            .map(|table| (table.kind, table.columns)))
     }
 
     fn query_columns(&self, sql: &str) -> Result<Vec<Column>, String> {
-        Ok(self.answer(self.session.client.dry_run(&self.query(sql, &Default::default())))?.columns)
+        Ok(self
+            .answer(
+                self.sender.session.client.dry_run(&self.sender.query(sql, &Default::default())),
+            )?
+            .columns)
     }
 
     fn list_tables(
@@ -129,10 +137,10 @@ impl Warehouse for Sender {
         project: &str,
         dataset: &str,
     ) -> Result<Option<Vec<(TableName, RelationKind)>>, String> {
-        self.answer(self.session.client.tables(project, dataset))
+        self.answer(self.sender.session.client.tables(project, dataset))
     }
 
     fn list_datasets(&self, project: &str) -> Result<Vec<String>, String> {
-        self.answer(self.session.client.datasets(project))
+        self.answer(self.sender.session.client.datasets(project))
     }
 }

@@ -9,7 +9,7 @@ use super::{Change, Model, Repeat, Result, Site, State, Statement, sets};
 use crate::analysis::MappedSql;
 use crate::base::{Granularity, ScalarType, TableName, VariableSet};
 use crate::config::{
-    Materialization, Merge, OnSchemaChange, OverwriteMode, Strategy, TimePartition,
+    Incremental, Materialization, Merge, OnSchemaChange, OverwriteMode, Strategy, TimePartition,
 };
 
 const DIALECT: Dialect = Dialect::Adapter;
@@ -18,6 +18,8 @@ pub(super) fn materialize(model: &Model<'_>, site: &mut dyn Site) -> Result<()> 
     let name = model.table();
     match &model.config.materialization {
         Materialization::Ephemeral | Materialization::Seed(_) => super::materialize(model, site),
+        Materialization::Snapshot(_) | Materialization::Test(_) => Err(no_preview(model)),
+        _ if model.config.contract.is_some() => Err(no_preview(model)),
         Materialization::Script(None) => {
             send(site, "build", Writer::default().verbatim(&model.compiled.sql))
         }
@@ -33,23 +35,29 @@ pub(super) fn materialize(model: &Model<'_>, site: &mut dyn Site) -> Result<()> 
         Materialization::IncrementalExt(strategy, on_change) => {
             model.hooked(site, |site| fanned(model, site, strategy, *on_change))
         }
-        Materialization::Incremental(merge, on_change)
+        Materialization::Incremental(strategy, on_change)
             if !model.is_full_refresh() && !matches!(site.table(&name)?, State::Absent) =>
         {
+            let Incremental::Merge(merge) = strategy else { return Err(no_preview(model)) };
             model.hooked(site, |site| plain(model, site, merge, *on_change))
         }
         Materialization::Table | Materialization::Incremental(..) => model.hooked(site, |site| {
-            create_table(model, site, &name, ddl::table_options(&model.config.table))
+            create_table(model, site, &name, ddl::table_options(model, DIALECT))
         }),
         Materialization::View => model.hooked(site, |site| {
             let mut writer = model.writer();
             DIALECT.options(
                 writer.line(format_args!("CREATE OR REPLACE VIEW {name}")),
-                ddl::common_options(&model.config.table),
+                ddl::common_options(model, DIALECT),
             );
             send(site, "build", writer.line("AS").statements(&model.compiled.sql))
         }),
     }
+}
+
+fn no_preview(model: &Model<'_>) -> crate::base::Diagnostic {
+    let refusal = model.refuse("materialized", "the adapter's statements are shown only for views, tables, merges and fan-outs without a contract");
+    refusal.help("preview this node without `--adapter`")
 }
 
 fn send(site: &mut dyn Site, step: &str, writer: &mut Writer) -> Result<()> {
@@ -63,7 +71,13 @@ fn create_table(
     options: ddl::Options,
 ) -> Result<()> {
     let mut writer = model.writer();
-    DIALECT.table_head(writer.line("CREATE OR REPLACE TABLE "), name, &model.config.table, options);
+    DIALECT.table_head(
+        writer.line("CREATE OR REPLACE TABLE "),
+        name,
+        None,
+        &model.config.table,
+        options,
+    );
     send(
         site,
         "create a table",
@@ -121,7 +135,7 @@ fn plain(
         );
         return send(site, "merge", &mut writer);
     }
-    let mut options = ddl::table_options(spec);
+    let mut options = ddl::table_options(model, DIALECT);
     options.retain(|(name, _)| matches!(*name, "description" | "labels" | "tags" | "kms_key_name"));
     options.push(("expiration_timestamp", ddl::expiration(12)));
     let staged = temporary(model);
@@ -176,8 +190,9 @@ fn fanned(
     DIALECT.table_head(
         writer.line("CREATE TABLE IF NOT EXISTS "),
         &name,
+        None,
         spec,
-        ddl::table_options(spec),
+        ddl::table_options(model, DIALECT),
     );
     site.write(&empty("create the table", &mut writer))?;
     if on_change != OnSchemaChange::Ignore {
@@ -189,10 +204,7 @@ fn fanned(
     let destination = destination(model, site)?;
     let mut writer = model.writer();
     block(&mut writer, |writer| {
-        writer
-            .line(format_args!("CREATE TEMP TABLE {STAGED} AS "))
-            .bracketed(|writer| _ = writer.query(&model.compiled.sql));
-        writer.append(';').blank();
+        merge::stage(writer, |writer| _ = writer.query(&model.compiled.sql));
         match strategy {
             Strategy::Merge(merge, _) => merge_staged(&destination, writer, merge, STAGED, None),
             Strategy::Overwrite(overwrite, _) => {

@@ -15,6 +15,7 @@ use crate::config::{FanOut, MAX_SETS, SetSource};
 use crate::sql;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Backfill {
     /// Each is one set, which the ranges multiply.
     pub sets: Vec<SetArgument>,
@@ -23,6 +24,9 @@ pub struct Backfill {
     pub indexes: Option<Vec<usize>>,
     pub batch: Option<usize>,
     pub drop_row_access_policies: bool,
+    /// For a microbatch, in UTC.
+    pub event_time_start: Option<DateTime>,
+    pub event_time_end: Option<DateTime>,
 }
 
 /// `k=v[,k=v]`.

@@ -2,11 +2,15 @@
 
 use itertools::Itertools;
 
-use super::Model;
 use super::writer::Writer;
+use super::{Model, Result, governance};
 use crate::analysis::MappedSql;
 use crate::base::{Granularity, ScalarType, Table, TableName, quote};
-use crate::config::{ColumnName, PartitionBy, TableSpec};
+use crate::config::{ColumnName, Materialization, PartitionBy, TableSpec};
+use crate::sql;
+
+/// The variable in which dbt gives an incremental model the latest value of its partition column.
+const MAX_PARTITION: &str = "_dbt_max_partition";
 
 /// Whose spelling to follow, where the Python adapter's is not ours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,10 +42,14 @@ impl Dialect {
         self,
         writer: &mut Writer,
         name: &TableName,
+        definitions: Option<Vec<String>>,
         spec: &TableSpec,
         options: Options,
     ) {
         writer.append(name);
+        if let Some(definitions) = definitions {
+            writer.append(' ').bracketed(|writer| _ = writer.items(definitions));
+        }
         if let Some(partition_by) = &spec.partition_by {
             writer.line("PARTITION BY ").append(self.partition_expression(partition_by));
         }
@@ -86,7 +94,12 @@ impl Dialect {
 }
 
 /// The options that views have too.
-pub(super) fn common_options(spec: &TableSpec) -> Options {
+pub(super) fn common_options(model: &Model<'_>, dialect: Dialect) -> Options {
+    let spec = &model.config.table;
+    let description = model.description().map(|text| match dialect {
+        Dialect::Ours => quote::string(&text),
+        Dialect::Adapter => format!("\"\"{}\"\"", serde_json::json!(text)),
+    });
     let pairs = |pairs: &[(String, String)]| {
         let pair = |(key, value): &(String, String)| {
             format!("({}, {})", quote::string(key), quote::string(value))
@@ -95,12 +108,14 @@ pub(super) fn common_options(spec: &TableSpec) -> Options {
     };
     present([
         ("expiration_timestamp", spec.hours_to_expiration.map(expiration)),
+        ("description", description),
         ("labels", pairs(&spec.labels)),
         ("tags", pairs(&spec.resource_tags)),
     ])
 }
 
-pub(super) fn table_options(spec: &TableSpec) -> Options {
+pub(super) fn table_options(model: &Model<'_>, dialect: Dialect) -> Options {
+    let spec = &model.config.table;
     let requires_filter = spec.require_partition_filter.filter(|_| spec.partition_by.is_some());
     let own = present([
         ("kms_key_name", spec.kms_key_name.as_deref().map(quote::string)),
@@ -111,7 +126,7 @@ pub(super) fn table_options(spec: &TableSpec) -> Options {
             spec.enable_change_history.map(|it| it.to_string().to_uppercase()),
         ),
     ]);
-    [common_options(spec), own].concat()
+    [common_options(model, dialect), own].concat()
 }
 
 pub(super) fn expiration(hours: i64) -> String {
@@ -155,7 +170,23 @@ pub(super) fn has_layout(existing: &Table, spec: &TableSpec) -> bool {
 
 impl Model<'_> {
     pub(super) fn writer(&self) -> Writer {
-        Writer::after(self.compiled.sql_header.as_ref())
+        let header = self.compiled.sql_header.as_ref();
+        let is_incremental =
+            matches!(self.config.materialization, Materialization::Incremental(..));
+        let is_used = || {
+            self.compiled.sql.text().contains(MAX_PARTITION)
+                && sql::significant_tokens(self.compiled.sql.text()).any(|it| it.is(MAX_PARTITION))
+        };
+        let Some(partition_by) =
+            self.config.table.partition_by.as_ref().filter(|_| is_incremental && is_used())
+        else {
+            return Writer::after(header);
+        };
+        let (field, table) = (partition_by.field(), self.table());
+        let mut declared = MappedSql::from(format!("DECLARE {MAX_PARTITION} {} DEFAULT (SELECT MAX({field}) FROM {table} WHERE {field} IS NOT NULL);
+", partition_by.data_type()));
+        header.inspect(|header| declared.push(header));
+        Writer::after(Some(&declared))
     }
 
     /// The model's query, ready to run alone.
@@ -169,9 +200,21 @@ impl Model<'_> {
         verb: &str,
         name: &TableName,
         body: impl FnOnce(&mut Writer),
-    ) -> MappedSql {
-        let (mut writer, spec) = (self.writer(), &self.config.table);
-        Dialect::Ours.table_head(writer.line(verb).append(' '), name, spec, table_options(spec));
-        writer.bracketed(body).finish()
+    ) -> Result<MappedSql> {
+        let (mut writer, contract) = (self.writer(), self.config.contract.as_ref());
+        let definitions =
+            contract.map(|contract| governance::definitions(self, contract)).transpose()?;
+        Dialect::Ours.table_head(
+            writer.line(verb).append(' '),
+            name,
+            definitions,
+            &self.config.table,
+            table_options(self, Dialect::Ours),
+        );
+        writer.bracketed(|writer| match contract {
+            Some(contract) => governance::in_contract_order(writer, contract, body),
+            None => body(writer),
+        });
+        Ok(writer.finish())
     }
 }

@@ -2,12 +2,13 @@
 
 use itertools::Itertools;
 
-use super::merge::{MergeScript, SET_COLUMN, STAGED};
+use super::merge::{self, MergeScript, SET_COLUMN, STAGED};
 use super::overwrite::OverwriteScript;
 use super::writer::Writer;
 use super::{Probe, Repeat, Set, Statement};
 use crate::analysis::MappedSql;
 use crate::base::{Parameter, Span, TableName, Value, VariableSet};
+use crate::config::OverwriteMode;
 use crate::project::Target;
 use crate::sql::{self, TokenKind};
 
@@ -35,6 +36,8 @@ pub struct Fan<'a> {
 pub(super) enum Script<'a> {
     /// Sent as it stands.
     Written { sql: MappedSql, mutates: Option<TableName> },
+    /// One for each set, by its index.
+    Each(Vec<Statement>),
     /// Stages `query`, and then writes it.
     Staged { query: MappedSql, write: Write<'a>, is_batched: bool },
 }
@@ -95,6 +98,7 @@ impl<'a> Fan<'a> {
             _ => format!("sets {} to {}", sets[0].index, sets[sets.len() - 1].index),
         };
         match &self.script {
+            Script::Each(statements) => Statement { step, ..statements[sets[0].index].clone() },
             Script::Written { sql, mutates } => Statement {
                 mutates: mutates.clone(),
                 ..Statement::new(step, sql.clone(), Repeat::IfUntouched).with(&sets[0].values)
@@ -104,7 +108,7 @@ impl<'a> Fan<'a> {
                     true => (write.batch_script(query, sets), batch_parameters(sets)),
                     false => (write.script(query, sets[0]), sets[0].values.clone()),
                 };
-                let repeat = if self.overwrites() { Repeat::Always } else { Repeat::UntilWritten };
+                let repeat = write.repeat(*is_batched);
                 Statement {
                     parameters,
                     mutates: Some(write.destination().name.clone()),
@@ -117,9 +121,11 @@ impl<'a> Fan<'a> {
     /// What to dry-run for `sets`. The sets of a batch share one write.
     pub fn probes(&self, sets: &[&Set]) -> Vec<Probe> {
         let (query, write, is_batched) = match &self.script {
+            Script::Each(statements) => return statements[sets[0].index].probes.clone(),
             Script::Written { sql, .. } => {
                 return vec![Probe {
                     part: "script",
+                    underestimates: true,
                     ..Probe::query(sql.clone(), &sets[0].values)
                 }];
             }
@@ -189,10 +195,24 @@ impl Script<'_> {
 }
 
 impl Write<'_> {
-    fn destination(&self) -> &super::merge::Destination<'_> {
+    fn destination(&self) -> &merge::Destination<'_> {
         match self {
             Write::Merge(script) => script.destination,
             Write::Overwrite(script) => script.destination,
+        }
+    }
+
+    fn repeat(&self, is_batched: bool) -> Repeat {
+        match self {
+            Write::Merge(_) => Repeat::UntilWritten,
+            Write::Overwrite(script) if !script.destination.model.reads_itself() => Repeat::Always,
+            // A second go would read what the first has written, or the partition that it has emptied.
+            Write::Overwrite(script)
+                if is_batched || script.overwrite.mode == OverwriteMode::Consistency =>
+            {
+                Repeat::UntilWritten
+            }
+            Write::Overwrite(_) => Repeat::IfUntouched,
         }
     }
 
@@ -202,11 +222,7 @@ impl Write<'_> {
             if let Write::Merge(merge) = self {
                 merge.declare(writer);
             }
-            writer
-                .line(format_args!("CREATE TEMP TABLE {STAGED} AS "))
-                .bracketed(stage)
-                .append(';')
-                .blank();
+            merge::stage(writer, stage);
             write(writer);
         });
         writer.line("END;").finish()

@@ -7,10 +7,17 @@ use super::fan::{Script, Write};
 use super::merge::{Destination, MergeScript};
 use super::overwrite::OverwriteScript;
 use super::relation::{self, MAIN_STEP};
-use super::{Fact, Fan, Model, Probe, Repeat, Result, Set, Site, State, Statement, schema, sets};
+use super::{
+    Fact, Fan, Model, Probe, Repeat, Result, Set, Site, State, Statement, governance, partitions,
+    schema, sets,
+};
 use crate::analysis::MappedSql;
 use crate::base::{Code, Diagnostic, RelationKind, TableName, TextRange, Value, VariableSet};
-use crate::config::{FanOut, Merge, OnSchemaChange, OverwriteMode, Strategy};
+use crate::config::{
+    FanOut, Incremental, Merge, Microbatch, OnSchemaChange, OverwriteMode, ReplacePartitions,
+    Strategy,
+};
+use crate::project::Surroundings;
 use crate::sql::{self, TokenKind};
 
 /// From this many sets on, a serial overwrite is worth a hint.
@@ -19,7 +26,7 @@ const LONG_SERIAL_RUN: usize = 20;
 pub(super) fn plain(
     model: &Model<'_>,
     site: &mut dyn Site,
-    merge: &Merge,
+    strategy: &Incremental,
     on_change: OnSchemaChange,
 ) -> Result<()> {
     let name = model.table();
@@ -29,6 +36,10 @@ pub(super) fn plain(
         relation::protect_row_access_policies(model, site, &state)?;
     }
     model.hooked(site, |site| {
+        if let Incremental::Microbatch(config, replace) = strategy {
+            model.look_again_after_hooks(site, &mut state)?;
+            return microbatch(model, site, config, replace, state, on_change);
+        }
         if is_first || site.recall(Fact::Destination).is_some() {
             return relation::replace_table(model, site);
         }
@@ -39,33 +50,104 @@ pub(super) fn plain(
             ),
             _ => model.look_again_after_hooks(site, &mut state)?,
         }
-        let no_set = Set::default();
-        let columns = schema::reconcile(model, site, on_change, &state, &no_set.values)?;
+        let no_parameters = VariableSet::default();
+        governance::check_contract(model, site, &no_parameters)?;
+        let columns = schema::reconcile(model, site, on_change, &state, &no_parameters)?;
         let destination = Destination {
             model,
             dialect: Dialect::Ours,
-            name: name.clone(),
+            name,
             table: state.present().cloned(),
             columns,
         };
-        destination.check_columns(merge)?;
-        let (script, query) =
-            (MergeScript { destination: &destination, merge }, &model.compiled.sql);
-        let probes = [
-            vec![Probe::query(model.select(), &no_set.values)],
-            script.probes(query, &no_set.values),
-        ]
-        .concat();
-        let sql = if script.needs_staging() {
-            Write::Merge(script).script(query, &no_set)
-        } else {
-            script.inlined(query)
-        };
-        site.write(&Statement {
-            mutates: Some(name),
-            ..Statement::new(MAIN_STEP, sql, Repeat::UntilWritten).probed(probes)
-        })
+        model.config.merge().map_or(Ok(()), |merge| destination.check_columns(merge))?;
+        let query = &model.compiled.sql;
+        match strategy {
+            Incremental::Merge(merge) => site.write(&single_merge(&destination, merge)),
+            Incremental::DeleteInsert(merge) => {
+                site.write(&partitions::delete_and_insert(&destination, merge, query))
+            }
+            Incremental::InsertOverwrite(replace) | Incremental::Microbatch(_, replace) => {
+                match replace.copies {
+                    true => partitions::copy(&destination, site, replace, query, MAIN_STEP),
+                    false => site.write(&partitions::replace(&destination, replace, query)),
+                }
+            }
+        }
     })
+}
+
+fn single_merge(destination: &Destination<'_>, merge: &Merge) -> Statement {
+    let (script, model, no_set) =
+        (MergeScript { destination, merge }, destination.model, Set::default());
+    let query = &model.compiled.sql;
+    let probes =
+        [vec![Probe::query(model.select(), &no_set.values)], script.probes(query, &no_set.values)]
+            .concat();
+    let sql = if script.needs_staging() {
+        Write::Merge(script).script(query, &no_set)
+    } else {
+        script.inlined(query)
+    };
+    Statement {
+        mutates: Some(destination.name.clone()),
+        ..Statement::new(MAIN_STEP, sql, Repeat::UntilWritten).probed(probes)
+    }
+}
+
+/// A fan-out over time, where each batch has SQL of its own.
+fn microbatch(
+    model: &Model<'_>,
+    site: &mut dyn Site,
+    config: &Microbatch,
+    replace: &ReplacePartitions,
+    state: State,
+    on_change: OnSchemaChange,
+) -> Result<()> {
+    let (exists, is_rebuild) = (!matches!(state, State::Absent), must_rebuild(model, &state));
+    if is_rebuild && exists && model.backfill.event_time_start.is_some() {
+        return Err(partial_refresh(model));
+    }
+    let is_incremental = exists && !is_rebuild;
+    let batches = site
+        .recall_sets()
+        .map_or_else(|| partitions::batches(model, config, is_incremental), Ok)?;
+    let name = relation::destination(model, site, is_rebuild && exists)?;
+    if site.recall(Fact::Written).is_none() {
+        let destination =
+            prepare(model, site, name.clone(), state, on_change, &VariableSet::default())?;
+        let mut statements = Vec::new();
+        for (batch, start) in batches.iter().filter_map(|batch| Some((batch, batch.partition?))) {
+            let window = (start, config.size.step(start, 1).unwrap_or(jiff::civil::DateTime::MAX));
+            // In dbt the first batch of a rebuild creates the table.
+            let is_incremental = is_incremental || batch.index > 0;
+            let compiled = site.compile(
+                model.id,
+                Surroundings { is_incremental, window: Some(window), ..Surroundings::default() },
+            )?;
+            let query = destination.redirect(&compiled.sql);
+            match replace.copies {
+                true => partitions::copy(
+                    &destination,
+                    site,
+                    replace,
+                    &query,
+                    &batch.values.to_string(),
+                )?,
+                false => statements.push(partitions::replace(&destination, replace, &query)),
+            }
+        }
+        if !replace.copies {
+            let workers =
+                if config.is_concurrent { model.analysis.project().target().threads } else { 1 };
+            site.fan_out(&Fan {
+                workers,
+                ..model.fan(None, Some(&batches), Script::Each(statements))
+            })?;
+        }
+        site.remember(Fact::Written, "")?;
+    }
+    relation::swap(model, site, &name)
 }
 
 pub(super) fn script(
@@ -92,6 +174,7 @@ pub(super) fn script(
         let Some(fan_out) = fan_out else {
             let probes = vec![Probe {
                 part: "script",
+                underestimates: true,
                 ..Probe::query(sql.clone(), &VariableSet::default())
             }];
             return site.write(&Statement::new(MAIN_STEP, sql, Repeat::IfUntouched).probed(probes));
@@ -166,14 +249,17 @@ fn require_some(model: &Model<'_>, sets: Option<Vec<Set>>) -> Result<Option<Vec<
     Ok(sets)
 }
 
+fn partial_refresh(model: &Model<'_>) -> Diagnostic {
+    let refusal = model.refuse(
+        "full_refresh",
+        "a full refresh of only some sets would erase the rows of the rest",
+    );
+    refusal.help("run these sets without a full refresh, or refresh with the model's own sets")
+}
+
 fn check_backfill(model: &Model<'_>) -> Result<()> {
     if model.is_full_refresh() && model.backfill.is_partial() {
-        let refusal = model.refuse(
-            "full_refresh",
-            "a full refresh of only some sets would erase the rows of the rest",
-        );
-        return Err(refusal
-            .help("run these sets without a full refresh, or refresh with the model's own sets"));
+        return Err(partial_refresh(model));
     }
     if model.backfill.batch.is_none() {
         return Ok(());
@@ -245,6 +331,7 @@ fn prepare<'a>(
     on_change: OnSchemaChange,
     first: &VariableSet,
 ) -> Result<Destination<'a>> {
+    governance::check_contract(model, site, first)?;
     let is_own = name == model.table();
     let was_created = site.recall(Fact::Created);
     let mut state = match (is_own, &was_created) {
@@ -256,7 +343,7 @@ fn prepare<'a>(
     if state.present().is_none() && was_created.is_none() {
         let sql = model.create("CREATE TABLE IF NOT EXISTS", &name, |writer| {
             ddl::no_rows_of(writer, &model.compiled.sql)
-        });
+        })?;
         site.write(&Statement::new("create the table", sql, Repeat::Always).with(first))?;
         state = site.table(&name)?;
     }
@@ -294,12 +381,7 @@ fn write(
     sets: Option<&[Set]>,
 ) -> Result<()> {
     let (model, fan_out) = (destination.model, destination.model.config.fan_out());
-    // In a full refresh `this` is the table being built: a model that leaves out the rows of the old
-    // one would otherwise lose them.
-    let own = mentions(model.compiled.sql.text(), &model.table())
-        .into_iter()
-        .filter(|_| destination.name != model.table());
-    let query = model.compiled.sql.edit(own.map(|range| (range, destination.name.to_string())));
+    let query = destination.redirect(&model.compiled.sql);
     let write = match strategy {
         Strategy::Merge(merge, _) => {
             destination.check_columns(merge)?;
@@ -356,6 +438,9 @@ fn check_keys(script: &MergeScript<'_>, site: &mut dyn Site) -> Result<()> {
 
 /// Where `sql` names `table`, with or without its project and its backticks.
 fn mentions(sql: &str, table: &TableName) -> Vec<TextRange> {
+    if !sql.contains(&*table.table) {
+        return Vec::new();
+    }
     let is_part = |token: &sql::Token<'_>| {
         matches!(token.kind, TokenKind::Word | TokenKind::QuotedIdentifier | TokenKind::Number)
             || token.is(".")
@@ -375,7 +460,22 @@ fn mentions(sql: &str, table: &TableName) -> Vec<TextRange> {
         .collect()
 }
 
+impl Destination<'_> {
+    /// In a full refresh `this` is the table being built: a model that leaves out the rows of the old
+    /// one would otherwise lose them.
+    fn redirect(&self, query: &MappedSql) -> MappedSql {
+        let own = mentions(query.text(), &self.model.table())
+            .into_iter()
+            .filter(|_| self.name != self.model.table());
+        query.edit(own.map(|range| (range, self.name.to_string())))
+    }
+}
+
 impl Model<'_> {
+    pub(super) fn reads_itself(&self) -> bool {
+        !mentions(self.compiled.sql.text(), &self.table()).is_empty()
+    }
+
     /// `sets` are `None` if they cannot be known.
     pub(super) fn fan<'a>(
         &self,

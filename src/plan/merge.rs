@@ -47,13 +47,17 @@ impl Destination<'_> {
             .conditions("ON", on);
     }
 
-    pub(super) fn insert_clause(&self, writer: &mut Writer) {
-        let names = match &self.columns {
+    pub(super) fn column_list(&self) -> String {
+        match &self.columns {
             Some(columns) => {
                 columns.iter().map(|column| quote::identifier(&column.name)).join(", ")
             }
             None => UNKNOWN_COLUMNS.to_owned(),
-        };
+        }
+    }
+
+    pub(super) fn insert_clause(&self, writer: &mut Writer) {
+        let names = self.column_list();
         writer
             .line("WHEN NOT MATCHED THEN INSERT")
             .indented(|writer| _ = writer.line(format_args!("({names})")));
@@ -228,6 +232,15 @@ pub(super) fn in_dates(field: &str) -> String {
 
 pub(super) fn predicates(merge: &Merge) -> Vec<MappedSql> {
     merge.predicates.iter().map(MappedSql::written).collect()
+}
+
+/// The statement that puts the rows of `query` in `STAGED`.
+pub(super) fn stage(writer: &mut Writer, query: impl FnOnce(&mut Writer)) {
+    writer
+        .line(format_args!("CREATE TEMP TABLE {STAGED} AS "))
+        .bracketed(query)
+        .append(';')
+        .blank();
 }
 
 pub(super) fn select_staged(writer: &mut Writer) {

@@ -64,7 +64,14 @@ pub fn preview(
         }));
         return Err(errors);
     };
-    let model = Model { analysis, id, config, compiled, backfill: &options.backfill };
+    let model = Model {
+        analysis,
+        id,
+        config,
+        compiled,
+        backfill: &options.backfill,
+        store_failures: false,
+    };
     let mut printer = Printer {
         model: &model,
         options,
@@ -207,11 +214,19 @@ impl Site for Printer<'_, '_> {
             Change::Load { table, columns, .. } => {
                 format!("load {table} ({})", columns.iter().join(", "))
             }
+            Change::Describe { table, .. } => {
+                format!("put the descriptions on {table}, through the API")
+            }
             Change::AddFields { table, columns } => {
                 format!("extend {table} with {}, through the API", columns.iter().join(", "))
             }
         });
         Ok(())
+    }
+
+    fn compile(&mut self, id: NodeId, surroundings: Surroundings) -> Result<Compiled> {
+        let compiled = analysis::compile(self.model.analysis.project(), id, &surroundings);
+        compiled.errors.first().cloned().map_or(Ok(compiled), Err)
     }
 
     fn hook(&mut self, step: &str, hook: &Value) -> Result<()> {
@@ -224,7 +239,7 @@ impl Site for Printer<'_, '_> {
         let compiled =
             analysis::compile_text(model.analysis.project(), model.id, &surroundings, hook);
         compiled.errors.into_iter().next().map_or(Ok(()), Err)?;
-        let is_empty = crate::sql::significant_tokens(compiled.sql.text()).next().is_none();
+        let is_empty = crate::sql::is_empty(compiled.sql.text());
         if !is_empty || compiled.unknown.is_some() {
             self.step(step);
         }
@@ -279,8 +294,8 @@ impl Site for Printer<'_, '_> {
             "each set".to_owned()
         };
         match (config.fan_out(), is_known) {
-            (None, _) => self.step("build"),
-            (Some(_), true) => {
+            (None, false) => self.step("build"),
+            (_, true) => {
                 self.step(&format!(
                     "run a script for {each}: {}, {pool}",
                     counted(fan.sets.len(), "set")

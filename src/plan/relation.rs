@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::ddl::{self, Dialect};
 use super::writer::Writer;
-use super::{Change, Fact, Model, Probe, Repeat, Result, Site, State, Statement};
+use super::{Change, Fact, Model, Probe, Repeat, Result, Site, State, Statement, governance};
 use crate::analysis::seed;
 use crate::base::{RelationKind, Table, TableName, VariableSet, quote};
 use crate::config::Seed;
@@ -20,12 +20,11 @@ pub(super) fn view(model: &Model<'_>, site: &mut dyn Site) -> Result<()> {
     let is_in_the_way = is_other_kind(model, &site.table(&name)?, RelationKind::View)?;
     let mut writer = model.writer();
     writer.line(format_args!("CREATE OR REPLACE VIEW {name}"));
-    Dialect::Ours.options(&mut writer, ddl::common_options(&model.config.table));
+    Dialect::Ours.options(&mut writer, ddl::common_options(model, Dialect::Ours));
     writer.line("AS").query(&model.compiled.sql);
     model.hooked(site, |site| {
-        let mut empty = model.writer();
-        ddl::no_rows_of(&mut empty, &model.compiled.sql);
-        let empty = empty.finish();
+        governance::check_contract(model, site, &VariableSet::default())?;
+        let empty = model.select_no_rows();
         if is_in_the_way {
             site.read(&Statement::new(
                 "check the query before dropping the table",
@@ -58,7 +57,7 @@ pub(super) fn seed(model: &Model<'_>, site: &mut dyn Site, config: &Seed) -> Res
         } else {
             site.change(Change::Load { table: name.clone(), columns, csv: seed::to_csv(&rows) })?;
         }
-        set_options(site, &name, ddl::common_options(&model.config.table))
+        set_options(site, &name, ddl::common_options(model, Dialect::Ours))
     })
 }
 
@@ -88,10 +87,11 @@ pub(super) fn replace_table(model: &Model<'_>, site: &mut dyn Site) -> Result<()
     let is_replaceable =
         |old: &Table| old.kind == RelationKind::Table && ddl::has_layout(old, &model.config.table);
     let is_beside = !site.table(&name)?.present().is_none_or(is_replaceable);
+    governance::check_contract(model, site, &VariableSet::default())?;
     let destination = destination(model, site, is_beside)?;
     let sql = model.create("CREATE OR REPLACE TABLE", &destination, |writer| {
         _ = writer.query(&model.compiled.sql)
-    });
+    })?;
     let probes = vec![Probe::query(model.select(), &VariableSet::default())];
     site.write(&Statement::new(MAIN_STEP, sql, Repeat::Always).probed(probes))?;
     swap(model, site, &destination)
@@ -191,7 +191,7 @@ pub(super) fn swap(model: &Model<'_>, site: &mut dyn Site, rebuilt: &TableName) 
                 site.note("if the old table has another layout, it is renamed aside instead, and restored on failure".into());
             }
             site.change(Change::Copy { from: rebuilt.clone(), to: name.clone() })?;
-            set_options(site, &name, ddl::table_options(&model.config.table))?;
+            set_options(site, &name, ddl::table_options(model, Dialect::Ours))?;
             return site.change(Change::Drop(rebuilt.clone()));
         }
     }

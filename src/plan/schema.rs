@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::writer::Writer;
-use super::{Change, Model, Repeat, Result, Site, State, Statement, ddl, relation};
+use super::{Change, Model, Repeat, Result, Site, State, Statement, relation};
 use crate::base::{Column, DataType, Table, VariableSet, quote};
 use crate::config::OnSchemaChange;
 
@@ -21,11 +21,10 @@ pub(super) fn reconcile(
             .map(|table| table.columns.clone())
             .or_else(|| model.inferred_columns()));
     }
-    let mut writer = model.writer();
-    ddl::no_rows_of(&mut writer, &model.compiled.sql);
+
     let probe = Statement::new(
         "find the model's columns, for `on_schema_change`",
-        writer.finish(),
+        model.select_no_rows(),
         Repeat::Always,
     );
     let wanted = site.read(&probe.with(parameters))?.map(|rows| rows.columns);
@@ -84,7 +83,7 @@ fn alter(
             writer.line("SELECT * REPLACE ").bracketed(|writer| _ = writer.items(casts));
             writer.line(format_args!("FROM {name} AS {}", super::merge::DEST));
             writer.conditions("WHERE", model.partition_filter(Some(existing)).as_slice());
-        });
+        })?;
         site.write(&Statement::new("change the types of columns", sql, Repeat::Always))?;
     }
     let mut alter = |step: &str, actions: Vec<String>| {

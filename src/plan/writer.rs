@@ -16,9 +16,7 @@ impl Writer {
     /// Starts with the model's `sql_header`, as every statement that holds the model's SQL does.
     pub(super) fn after(header: Option<&MappedSql>) -> Writer {
         let mut writer = Writer::default();
-        if let Some(header) =
-            header.filter(|it| sql::significant_tokens(it.text()).next().is_some())
-        {
+        if let Some(header) = header.filter(|it| !sql::is_empty(it.text())) {
             writer.statements(header).blank();
         }
         writer

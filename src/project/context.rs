@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use jiff::civil::DateTime;
 
 use super::{Config, Declaration, Mocks, NodeId, NodeKind, Package, Project, generic};
 use crate::base::{Code, Diagnostic, Reference, Relation, Span, Value};
@@ -35,6 +36,8 @@ pub struct Surroundings {
     pub globals: Vec<(&'static str, Value)>,
     /// For compiling a model under a unit test.
     pub mocks: Option<Arc<Mocks>>,
+    /// The start and the end of the batch of a `microbatch` model, in UTC.
+    pub window: Option<(DateTime, DateTime)>,
 }
 
 type Log = Arc<dyn Fn(LogLevel, &str) + Send + Sync>;
@@ -144,11 +147,17 @@ impl Host for Context {
             let help = format!("add `- input: {reference}` with its `rows` under `given`");
             return Err(Diagnostic::new(Code::MissingKey, at, message).help(help));
         }
+        let filter = self.surroundings.window.zip(node.config.get("event_time"));
+        let filter = filter.map(|((start, end), column)| {
+            let [start, end] = [start, end].map(|it| it.strftime("%F %T+00:00"));
+            let time = format!("cast({column} as timestamp)");
+            format!("{time} >= '{start}' and {time} < '{end}'").into()
+        });
         if node.is_ephemeral() || mocks.is_some() {
-            return Ok(Relation::cte(node.cte_name()));
+            return Ok(Relation { filter, ..Relation::cte(node.cte_name()) });
         }
         let marker = self.marks_relations().then(|| marker(reference));
-        Ok(Relation { marker, ..node.relation.clone() })
+        Ok(Relation { marker, filter, ..node.relation.clone() })
     }
 
     fn var(&self, name: &str) -> Option<Value> {
@@ -214,6 +223,12 @@ impl Host for Context {
 }
 
 impl Project {
+    /// A node as templates see it.
+    pub fn describe(self: &Arc<Project>, id: NodeId) -> Value {
+        let node = self.node(id);
+        describe(self, self.declaration(id), &node.config, &node.relation)
+    }
+
     /// The maps of vars that the nodes of `package` see, the strongest first.
     pub(super) fn vars_for<'a>(&'a self, package: &'a Package) -> impl Iterator<Item = &'a Value> {
         self.root().vars_for(&package.name).chain(package.vars_for(&package.name))

@@ -158,7 +158,7 @@ impl Package {
     }
 
     /// The search order for each macro namespace.
-    pub(super) fn dispatch(&self) -> Vec<(Arc<str>, Vec<Arc<str>>)> {
+    pub fn dispatch(&self) -> Vec<(Arc<str>, Vec<Arc<str>>)> {
         let order = |entry: &Value| {
             let namespace = entry.get("macro_namespace")?.as_str()?;
             Some((namespace.into(), strings(entry.get("search_order")?).map(Into::into).collect()))

@@ -227,3 +227,8 @@ fn quoted(bytes: &[u8], start: usize) -> (usize, bool) {
     }
     (bytes.len(), false)
 }
+
+/// Whether `sql` holds no statement.
+pub fn is_empty(sql: &str) -> bool {
+    significant_tokens(sql).all(|token| token.is(";"))
+}

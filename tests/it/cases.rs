@@ -12,11 +12,7 @@ fn check_gives_each_config_its_finding() {
 
 #[test]
 fn run_refuses_the_same_configs_and_writes_nothing() {
-    for_each_case(include_str!("../cases/config.yml"), Shop::new, |case, shop| {
-        let is_refused = case.get("error").is_some();
-        shop.run("run").exits(is_refused.into());
-        assert_eq!(shop.tables(), if is_refused { "" } else { "m" });
-    });
+    for_each_case(include_str!("../cases/config.yml"), Shop::new, refuses_only_errors);
 }
 
 #[test]
@@ -24,7 +20,12 @@ fn fan_outs_leave_the_right_rows() {
     for_each_case(include_str!("../cases/fanout.yml"), Shop::new, steps);
 }
 
-fn for_each_case(yaml: &str, shop: fn() -> Shop, test: fn(&Json, &Shop)) {
+#[test]
+fn ordinary_projects_build_as_in_dbt() {
+    for_each_case(include_str!("../cases/project.yml"), Shop::new, steps);
+}
+
+pub fn for_each_case(yaml: &str, shop: fn() -> Shop, test: fn(&Json, &Shop)) {
     let cases = json!(dbt_fanout::project::yaml::parse(yaml, FileId(0)).unwrap());
     let run = |case: &Json| {
         let shop = shop();
@@ -75,7 +76,13 @@ fn marked_text(shop: &Shop, finding: &Json) -> String {
     text.chars().take(end).skip(start).collect()
 }
 
-fn steps(case: &Json, shop: &Shop) {
+pub fn refuses_only_errors(case: &Json, shop: &Shop) {
+    let is_refused = case.get("error").is_some();
+    shop.run("run").exits(is_refused.into());
+    assert_eq!(shop.tables(), if is_refused { "" } else { "m" });
+}
+
+pub fn steps(case: &Json, shop: &Shop) {
     for step in case["steps"].as_array().unwrap() {
         write(shop, &step["write"]);
         let ran = match &step["cli"] {

@@ -27,7 +27,8 @@ fn findings_look_like_rustcs() {
           = help: did you mean `store`?
 
         2 errors, 0 warnings
-    "#]].assert_eq(&shop.run("check").fails().stdout);
+    "#]]
+    .assert_eq(&shop.run("check").fails().stdout);
     expect![[r#"
         ::error file=models/m.sql,line=3,endLine=3,col=25,endColumn=29,title=worker-pool-size::`worker_pool_size` cannot be 2000%0Ahelp: write 1 to 1024, 0 for dbt's `threads`, or -1 for one worker per set
         ::error file=models/m.sql,line=5,endLine=5,col=8,endColumn=14,title=unbound-parameter::`@stroe` has no value: no variable set has it%0Ahelp: did you mean `store`?
@@ -52,7 +53,7 @@ fn what_is_unknown_offline_is_no_error() {
         "name: shop\nmodels: {+schema: \"{{ env_var('NOT_SET_EITHER') }}\"}",
     );
     shop.run("check").succeeds().says("No findings");
-    shop.run("run --local").fails().says("NOT_SET_EITHER");
+    shop.run("run --local").fails().says("is not set");
 }
 
 #[test]
@@ -84,7 +85,8 @@ fn configs_merge_with_dbts_precedence() {
 
         -- 5. Post-hook 4
         select 4;
-    "#]].assert_eq(&shop.run("preview m").succeeds().stdout);
+    "#]]
+    .assert_eq(&shop.run("preview m").succeeds().stdout);
     shop.write("macros/names.sql", "{% macro generate_schema_name(custom, node) %} {{ custom }}_{{ node.name }} {% endmacro %}");
     shop.run("preview m").succeeds().says("`local`.`x_m`.`c`");
 }
@@ -213,5 +215,6 @@ fn the_example_builds_locally_with_no_profile() {
         | Leeds  | 2026-09-02 |
         | Lisbon | 2026-09-02 |
         | Zürich | 2026-09-03 |
-    "#]].assert_eq(&best.stdout);
+    "#]]
+    .assert_eq(&best.stdout);
 }

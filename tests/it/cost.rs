@@ -39,14 +39,17 @@ fn a_dry_run_prices_each_set_and_writes_nothing() {
 }
 
 #[test]
-fn a_dry_run_points_at_the_models_own_line() {
+fn bigquerys_errors_point_at_the_models_own_line_and_column() {
     let shop = Shop::new().model(&fan_out(
         3,
         "",
         "",
         "select\n  @n as n,\n  no_such_column\nfrom unnest([1])",
     ));
-    shop.run("run --dry-run").fails().says("models/m.sql:4:3");
+    shop.run("run --dry-run").fails().says("no_such_column");
+    shop.run("run").fails().says("models/m.sql:4:3");
+    shop.query("create table $ds.m (n int64)");
+    shop.run("run").fails().says("models/m.sql:4:3");
 }
 
 #[test]

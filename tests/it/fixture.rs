@@ -14,7 +14,10 @@ pub struct Shop {
     directory: tempfile::TempDir,
     pub dataset: String,
     target: Json,
+    query: Box<Query>,
 }
+
+type Query = dyn Fn(&str) -> Vec<Vec<Option<String>>> + Send + Sync;
 
 pub struct Ran {
     pub code: i32,
@@ -35,7 +38,7 @@ impl Shop {
 
     pub fn behind(stand_in: &StandIn) -> Shop {
         let dataset = emulator::dataset();
-        Shop::with_target(stand_in.target(&dataset), dataset)
+        Shop::elsewhere(stand_in.target(&dataset), dataset, emulator::query)
     }
 
     pub fn at(endpoint: &str, dataset: String) -> Shop {
@@ -43,11 +46,21 @@ impl Shop {
             "type": "bigquery", "method": "oauth-secrets", "token": "x", "project": emulator::PROJECT,
             "dataset": dataset, "api_endpoint": endpoint,
         });
-        Shop::with_target(target, dataset)
+        Shop::elsewhere(target, dataset, emulator::query)
     }
 
-    fn with_target(target: Json, dataset: String) -> Shop {
-        let shop = Shop { directory: tempfile::tempdir().unwrap(), dataset, target };
+    /// `query` reaches the warehouse of `target`.
+    pub fn elsewhere(
+        target: Json,
+        dataset: String,
+        query: impl Fn(&str) -> Vec<Vec<Option<String>>> + Send + Sync + 'static,
+    ) -> Shop {
+        let shop = Shop {
+            directory: tempfile::tempdir().unwrap(),
+            dataset,
+            target,
+            query: Box::new(query),
+        };
         shop.write("dbt_project.yml", "name: shop\nprofile: shop\n");
         let sources = "sources:\n- name: raw\n  schema: '{{ target.schema }}'\n  tables: [{name: src}, {name: shards}]\n";
         shop.write("models/sources.yml", sources);
@@ -108,7 +121,7 @@ impl Shop {
 
     /// `$ds` stands for the dataset.
     pub fn query(&self, sql: &str) -> Vec<Vec<Option<String>>> {
-        emulator::query(&sql.replace("$ds", &self.dataset))
+        (self.query)(&sql.replace("$ds", &self.dataset))
     }
 
     /// The rows, as `1 a, 2 b`.
@@ -175,7 +188,8 @@ impl Ran {
 
 /// A fan-out of `sql` over `@n` from 1 to `sets`. `config` and `execute_ext` add arguments and keys.
 pub fn fan_out(sets: usize, config: &str, execute_ext: &str, sql: &str) -> String {
-    let config = if config.is_empty() { String::new() } else { format!("{{{{ config({config}) }}}}") };
+    let config =
+        if config.is_empty() { String::new() } else { format!("{{{{ config({config}) }}}}") };
     let sets = format!(
         "{{% set sets = [] %}}{{% for n in range({sets}) %}}{{% do sets.append({{'n': n + 1}}) %}}{{% endfor %}}"
     );

@@ -5,8 +5,12 @@ mod backfill;
 mod cases;
 mod cli;
 mod cost;
+mod dbt_features;
 mod exactly_once;
 mod fixture;
+mod layers;
+#[cfg(feature = "live")]
+mod live;
 mod materializations;
 mod resume;
 mod support;

@@ -136,7 +136,10 @@ impl Native for RelationObject {
         let mut copy = self.clone();
         let relation = &mut copy.relation;
         match name {
-            "render" => return self.display().map(Value::from),
+            "render" => {
+                let unfiltered = Relation { filter: None, ..self.relation.clone() };
+                return Self { relation: unfiltered, ..self.clone() }.display().map(Value::from);
+            }
             "quoted" => {
                 return Ok(quote::identifier(&args.bind(name, ["identifier"])?[0].str()?).into());
             }
