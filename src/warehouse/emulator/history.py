@@ -2,7 +2,7 @@
 
 import time
 
-from local_bigquery.catalog import names, options, tables
+from local_bigquery.catalog import datasets, names, options, tables
 from local_bigquery.engine import database
 from local_bigquery.errors import BigQueryError
 from local_bigquery.sql import dialect, rules
@@ -15,6 +15,7 @@ Reference = tuple[str, str, str]
 
 FUNCTIONS = ("CHANGES", "APPENDS")
 ENABLED = "enableChangeHistory"
+HOUR = 3_600_000_000
 
 options.TABLE_OPTIONS["enable_change_history"] = options.Option(
     ENABLED,
@@ -77,30 +78,48 @@ def microseconds(moment: exp.Expression | None, context: Context) -> int | None:
         return cursor.execute(query, bound).fetchone()[0]
 
 
+def check_window(function: str, table: Reference, start: int | None, end: int) -> None:
+    """BigQuery's limits, in words of our own."""
+    now, label = time.time_ns() // 1000, names.label(*table)
+    start = int(tables.load(*table).creationTime) * 1000 if start is None else start
+    hours = int(datasets.get(*table[:2]).maxTimeTravelHours or 7 * 24)
+    if function == "CHANGES" and not is_enabled(table):
+        problem = f"Change history is not enabled for table {label}"
+    elif end > now:
+        problem = f"The end of {function} is in the future"
+    elif start > end:
+        problem = f"The start of {function} is after its end"
+    elif start < now - hours * HOUR:
+        problem = f"The start of {function} is before the allowed time travel interval of {label}"
+    elif function == "CHANGES" and end - start > 24 * HOUR:
+        problem = "The range of CHANGES must not exceed one day"
+    else:
+        return
+    raise BigQueryError("invalidQuery", problem)
+
+
 def history(function: str, table: Reference, start: int | None, end: int | None) -> str:
     """DuckDB's SQL for the rows of CHANGES or APPENDS in [start, end)."""
-    if not is_enabled(table) and function == "CHANGES":
-        label = names.label(*table)
-        raise BigQueryError("invalidQuery", f"Change history is not enabled for table {label}")
-    last = version_before(table, time.time_ns() // 1000 if end is None else end)
+    end = time.time_ns() // 1000 if end is None else end
+    check_window(function, table, start, end)
+    last = version_before(table, end)
     first = max(version_before(table, start or 0) + 1, first_version(table))
     if first <= last:
         arguments = ", ".join([*map(literal, table), str(first), str(last)])
-        changes = f"ducklake_table_changes({arguments})"
+        # The limit keeps filters out of the scan, which fails on them.
+        changes = f"(FROM ducklake_table_changes({arguments}) LIMIT {1 << 61})"
     else:
         nothing = "0 AS snapshot_id, 0 AS rowid, '' AS change_type"
         changes = f"(SELECT {nothing}, * FROM {tables.name(*table)} LIMIT 0)"
     # Columns that are newer than the window read as NULL.
     rows = f"(FROM {changes} UNION ALL BY NAME (FROM {tables.name(*table)} LIMIT 0))"
     columns = ", ".join(f"c.{database.quote(field.name)}" for field in tables.columns(*table))
-    # DuckLake fails on a filter that is pushed into its scan.
     sql = (
-        f"WITH c AS MATERIALIZED {rows} "
         f"SELECT {columns}, CASE c.change_type WHEN 'insert' THEN 'INSERT' "
         "WHEN 'update_postimage' THEN 'UPDATE' ELSE 'DELETE' END AS _CHANGE_TYPE, "
         "s.snapshot_time AS _CHANGE_TIMESTAMP"
     )
-    source = f"FROM c JOIN ducklake_snapshots({literal(table[0])}) s USING (snapshot_id)"
+    source = f"FROM {rows} c JOIN ducklake_snapshots({literal(table[0])}) s USING (snapshot_id)"
     if function == "APPENDS":
         return f"{sql} {source} WHERE c.change_type = 'insert'"
     return f"{sql}, c.change_type = 'update_preimage' AS _CHANGE_IS_FOR_UPDATE {source}"

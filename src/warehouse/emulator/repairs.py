@@ -31,6 +31,7 @@ from local_bigquery.models import (
 )
 from local_bigquery.settings import settings
 from local_bigquery.sql import script
+from local_bigquery.sql.rules import tables as table_rules
 from local_bigquery.sql.translate import Context
 from sqlglot import exp
 
@@ -104,6 +105,54 @@ class NestingCursor:
 @around(merge, "run")
 def merge_in_any_transaction(run: Callable[..., object], cursor: Cursor, *rest: object) -> object:
     return run(NestingCursor(cursor), *rest)
+
+
+# Required partition filters, wherever BigQuery finds them
+
+
+class Merging(threading.local):
+    """The MERGE that this thread is carrying out, as several statements of the emulator's own."""
+
+    tree: exp.Merge | None = None
+
+
+merging = Merging()
+
+
+@around(merge, "run")
+def remember_merge(
+    run: Callable[..., object], cursor: Cursor, tree: exp.Merge, context: Context
+) -> object:
+    merging.tree = tree
+    try:
+        return run(cursor, tree, context)
+    finally:
+        merging.tree = None
+
+
+@around(table_rules, "_check")
+def accept_any_partition_filter(
+    check: Callable[..., None], tree: exp.Expression, table: exp.Table, is_target: bool
+) -> None:
+    """The emulator looks only in WHERE clauses, and only for the column of a time partitioning."""
+    try:
+        check(tree, table, is_target)
+    except BigQueryError as error:
+        if not error.message.startswith("Cannot query over table"):
+            raise
+        layout = tables.load(table.catalog, table.db, table.name).dump()
+        partitioning = layout.get("timePartitioning") or layout.get("rangePartitioning") or {}
+        field = partitioning.get("field", "_PARTITIONTIME").casefold()
+        filters = [where.this for where in tree.find_all(exp.Where)]
+        filters += [join.args.get("on") for join in tree.find_all(exp.Join)]
+        if merging.tree:
+            filters += [when.args.get("condition") for when in merging.tree.find_all(exp.When)]
+            filters.append(merging.tree.args["on"])
+        for condition in filter(None, filters):
+            columns = (column.name.casefold() for column in condition.find_all(exp.Column))
+            if condition.unnest() == exp.false() or field in columns:
+                return
+        raise
 
 
 # A script's child jobs, which must tell what it committed even when it fails
