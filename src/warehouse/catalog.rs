@@ -9,14 +9,28 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::client::{Purpose, found};
-use super::schema::{Number, Schema, TableReference};
+use super::schema::{Field, Number, Schema, TableReference};
 use super::{Cause, Client, Failure};
 use crate::base::{Granularity, Partitioning, RelationKind, Table, TableName};
+
+/// A table, with what it takes to move its rows.
+#[derive(Debug, Clone)]
+pub struct Definition {
+    pub table: Table,
+    pub fields: Vec<Field>,
+    pub primary_key: Vec<Arc<str>>,
+    pub location: Option<String>,
+}
 
 impl Client {
     pub async fn table(&self, name: &TableName) -> Result<Option<Table>, Failure> {
         let request = self.table_request(Method::GET, name)?;
         Ok(found(self.call(&request, Purpose::Plain).await)?.map(TableResource::into_table))
+    }
+
+    pub async fn definition(&self, name: &TableName) -> Result<Option<Definition>, Failure> {
+        let request = self.table_request(Method::GET, name)?;
+        Ok(found(self.call(&request, Purpose::Plain).await)?.map(TableResource::into_definition))
     }
 
     /// Succeeds if there is no such table.
@@ -75,6 +89,17 @@ impl Client {
         Ok(datasets.into_iter().map(|dataset| dataset.dataset_reference.dataset_id).collect())
     }
 
+    /// How far back the history of the dataset's tables reaches.
+    pub async fn time_travel(&self, name: &TableName) -> Result<SignedDuration, Failure> {
+        let hours = match self.dataset(&name.project, &name.dataset).await {
+            Ok(dataset) => dataset.and_then(|dataset| dataset.max_time_travel_hours),
+            // A role on the table alone does not show its dataset.
+            Err(Failure { cause: Cause::AccessDenied, .. }) => None,
+            Err(failure) => return Err(failure),
+        };
+        Ok(SignedDuration::from_hours(hours.map_or(7 * 24, |hours| hours.0.into())))
+    }
+
     pub async fn has_row_access_policies(&self, name: &TableName) -> Result<bool, Failure> {
         let TableName { project, dataset, table } = name;
         let path = [project, "datasets", dataset, "tables", table, "rowAccessPolicies"];
@@ -106,6 +131,7 @@ pub(super) fn table_path(name: &TableName) -> [&str; 5] {
 pub(super) struct Dataset {
     dataset_reference: DatasetReference,
     pub location: Option<String>,
+    max_time_travel_hours: Option<Number<u16>>,
 }
 
 #[derive(Deserialize)]
@@ -128,6 +154,19 @@ struct TableResource {
     creation_time: Option<Number<i64>>,
     last_modified_time: Option<Number<i64>>,
     expiration_time: Option<Number<i64>>,
+    location: Option<String>,
+    table_constraints: Option<Constraints>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Constraints {
+    primary_key: Option<Key>,
+}
+
+#[derive(Deserialize)]
+struct Key {
+    columns: Vec<Arc<str>>,
 }
 
 #[derive(Deserialize)]
@@ -165,6 +204,16 @@ impl TableResource {
             Some("MATERIALIZED_VIEW") => RelationKind::MaterializedView,
             Some("EXTERNAL") => RelationKind::External,
             _ => RelationKind::Table,
+        }
+    }
+
+    fn into_definition(mut self) -> Definition {
+        let key = self.table_constraints.take().and_then(|constraints| constraints.primary_key);
+        Definition {
+            fields: self.schema.as_ref().map(|schema| schema.fields.clone()).unwrap_or_default(),
+            primary_key: key.map(|key| key.columns).unwrap_or_default(),
+            location: self.location.take(),
+            table: self.into_table(),
         }
     }
 

@@ -24,6 +24,8 @@ const ROLES: &[(&str, &str)] = &[
     ("iam.serviceAccounts.getAccessToken", "roles/iam.serviceAccountTokenCreator"),
     ("serviceusage.services.use", "roles/serviceusage.serviceUsageConsumer"),
     ("bigquery.jobs.create", "roles/bigquery.jobUser"),
+    ("bigquery.readsessions.", "roles/bigquery.readSessionUser"),
+    ("TABLES_UPDATE_DATA", "roles/bigquery.dataEditor"),
     ("bigquery.reservations.use", "roles/bigquery.resourceEditor"),
     ("bigquery.datasets.create", "roles/bigquery.user"),
     ("bigquery.tables.create", "roles/bigquery.dataEditor"),

@@ -29,7 +29,7 @@ pub struct ColumnMetadata {
     pub policy_tags: Option<Vec<String>>,
 }
 
-const ATTEMPTS: u32 = 5;
+const ATTEMPTS: u32 = 8;
 
 impl Client {
     pub async fn update_table(&self, name: &TableName, metadata: &Metadata) -> Result<(), Failure> {

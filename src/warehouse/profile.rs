@@ -23,6 +23,8 @@ pub struct Profile {
     pub(super) execution_project: Option<String>,
     pub(super) quota_project: Option<String>,
     pub(super) endpoint: SafeUrl,
+    /// The Storage APIs, where `endpoint` is not Google's.
+    pub(super) storage_endpoint: Option<SafeUrl>,
     pub(super) credentials: Credentials,
     pub(super) is_batch: bool,
     pub(super) maximum_bytes_billed: Option<u64>,
@@ -55,6 +57,7 @@ impl Profile {
             execution_project: reader.text(&["execution_project"]),
             quota_project: reader.text(&["quota_project"]),
             endpoint: reader.url("api_endpoint").unwrap_or(defaults.endpoint),
+            storage_endpoint: reader.url("storage_endpoint"),
             credentials: credentials::parse(&reader),
             is_batch: reader.choice("priority", &["interactive", "batch"]) == Some("batch"),
             maximum_bytes_billed: reader.count(&["maximum_bytes_billed"]).filter(|&it| it > 0),
@@ -84,7 +87,7 @@ impl Profile {
         self.project.clone().or_else(|| auth::implied_project(&self.credentials))
     }
 
-    fn defaults() -> Profile {
+    pub(super) fn defaults() -> Profile {
         let source = Source::Anonymous;
         Profile {
             job_retries: 1,
@@ -95,6 +98,7 @@ impl Profile {
             execution_project: None,
             quota_project: None,
             endpoint: SafeUrl::constant("https://bigquery.googleapis.com"),
+            storage_endpoint: None,
             credentials: Credentials {
                 source,
                 scopes: Vec::new(),

@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::SignedDuration;
+use jiff::civil::{DateTime, datetime};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -11,8 +12,18 @@ use super::schema::Schema;
 use super::{Cause, Client, Failure, JobRef, backoff};
 use crate::base::{Column, DataType, Kind, Rows, ScalarType, Value};
 
+/// A place in a job's result.
+pub struct Pages<'a> {
+    client: &'a Client,
+    job: &'a JobRef,
+    columns: Vec<Column>,
+    token: Option<String>,
+    has_ended: bool,
+}
+
 /// Bounds the memory of a page before it is decoded.
 const PAGE_ROWS: usize = 50_000;
+const EPOCH: DateTime = datetime(1970, 1, 1, 0, 0, 0, 0);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,30 +50,46 @@ impl Client {
     /// and INTERVAL are their text.
     pub async fn rows(&self, job: &JobRef, limit: Option<usize>) -> Result<Rows, Failure> {
         let limit = limit.unwrap_or(usize::MAX);
-        let mut result = Rows::default();
-        let mut token = None;
-        loop {
-            let wanted = limit - result.rows.len();
-            let request = (self.job_request(Method::GET, "queries", job, &[]).await?)
+        let (mut pages, mut result) = (self.pages(job), Rows::default());
+        while let Some(page) = pages.next(limit - result.rows.len()).await? {
+            result.columns = page.columns;
+            result.rows.extend(page.rows);
+            if result.rows.len() == limit {
+                break;
+            }
+        }
+        Ok(result)
+    }
+
+    /// Like `rows`, for a result that need not fit in memory.
+    pub fn pages<'a>(&'a self, job: &'a JobRef) -> Pages<'a> {
+        Pages { client: self, job, columns: Vec::new(), token: None, has_ended: false }
+    }
+}
+
+impl Pages<'_> {
+    /// At most `wanted` rows, and maybe none. `None` after the last page.
+    pub async fn next(&mut self, wanted: usize) -> Result<Option<Rows>, Failure> {
+        while !self.has_ended {
+            let request = (self.client.job_request(Method::GET, "queries", self.job, &[]).await?)
                 .query(&[("formatOptions.useInt64Timestamp", true)])
                 .query(&[("maxResults", wanted.min(PAGE_ROWS))])
-                .query(&[("pageToken", &token)]);
-            let page: Page = self.call(&request, Purpose::Plain).await?;
+                .query(&[("pageToken", &self.token)]);
+            let page: Page = self.client.call(&request, Purpose::Plain).await?;
             if !page.job_complete {
                 tokio::time::sleep(backoff(1)).await;
                 continue;
             }
-            if let Some(schema) = page.schema.filter(|_| result.columns.is_empty()) {
-                result.columns = schema.columns();
+            if let Some(schema) = page.schema.filter(|_| self.columns.is_empty()) {
+                self.columns = schema.columns();
             }
-            for row in page.rows.into_iter().flatten().take(wanted) {
-                result.rows.push(decode_row(&result.columns, &row)?);
-            }
-            token = page.page_token.filter(|token| !token.is_empty());
-            if token.is_none() || result.rows.len() == limit {
-                return Ok(result);
-            }
+            let rows = page.rows.into_iter().flatten().take(wanted);
+            let rows = rows.map(|row| decode_row(&self.columns, &row)).collect::<Result<_, _>>()?;
+            self.token = page.page_token.filter(|token| !token.is_empty());
+            self.has_ended = self.token.is_none();
+            return Ok(Some(Rows { columns: self.columns.clone(), rows }));
         }
+        Ok(None)
     }
 }
 
@@ -121,10 +148,16 @@ fn decode_scalar(scalar: ScalarType, text: &str) -> Option<Kind> {
         ScalarType::Date => Kind::Date(text.parse().ok()?),
         ScalarType::Time => Kind::Time(text.parse().ok()?),
         ScalarType::DateTime => Kind::DateTime(text.parse().ok()?),
-        ScalarType::Timestamp => {
-            let since_epoch = SignedDuration::from_micros(text.parse().ok()?);
-            let epoch = jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0);
-            Kind::Timestamp(epoch.checked_add(since_epoch).ok()?)
-        }
+        ScalarType::Timestamp => Kind::Timestamp(from_epoch(text.parse().ok()?)?),
     })
+}
+
+/// The time on UTC's clock, so many microseconds after 1970 began.
+pub fn from_epoch(microseconds: i64) -> Option<DateTime> {
+    EPOCH.checked_add(SignedDuration::from_micros(microseconds)).ok()
+}
+
+/// The inverse of [`from_epoch`].
+pub fn since_epoch(utc: DateTime) -> i64 {
+    utc.duration_since(EPOCH).as_micros() as i64
 }

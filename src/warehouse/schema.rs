@@ -23,12 +23,13 @@ pub(super) struct TableReference {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Schema {
-    fields: Vec<Field>,
+    pub fields: Vec<Field>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+/// A column or a field of one, as the API and `bq`'s schema files spell it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Field {
+pub struct Field {
     #[serde(skip_serializing_if = "str::is_empty")]
     name: Arc<str>,
     r#type: String,
@@ -38,6 +39,9 @@ pub(super) struct Field {
     fields: Vec<Field>,
     #[serde(skip_serializing_if = "Option::is_none")]
     range_element_type: Option<Box<Field>>,
+    /// Such as its description, its default and its precision.
+    #[serde(flatten)]
+    rest: serde_json::Map<String, serde_json::Value>,
 }
 
 impl<'de, T: FromStr> Deserialize<'de> for Number<T> {
@@ -77,8 +81,8 @@ impl Schema {
 }
 
 impl Field {
-    fn column(&self) -> Column {
-        let element = match self.r#type.as_str() {
+    pub fn column(&self) -> Column {
+        let element = match self.r#type.to_ascii_uppercase().as_str() {
             "RECORD" | "STRUCT" => {
                 DataType::Struct(self.fields.iter().map(Field::column).collect())
             }
@@ -87,9 +91,25 @@ impl Field {
                 .map_or(DataType::Unknown, DataType::Range),
             name => ScalarType::parse(name).map_or(DataType::Unknown, DataType::Scalar),
         };
-        let is_repeated = self.mode.as_deref() == Some("REPEATED");
+        let is_repeated = self.has_mode("REPEATED");
         let data_type = if is_repeated { DataType::Array(element.into()) } else { element };
         Column::new(self.name.clone(), data_type)
+    }
+
+    pub fn members(&self) -> &[Field] {
+        &self.fields
+    }
+
+    pub fn is_required(&self) -> bool {
+        self.has_mode("REQUIRED")
+    }
+
+    pub fn has_default(&self) -> bool {
+        self.rest.get("defaultValueExpression").is_some_and(|expression| expression.is_string())
+    }
+
+    fn has_mode(&self, mode: &str) -> bool {
+        self.mode.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(mode))
     }
 
     fn of_type(data_type: &DataType) -> Field {

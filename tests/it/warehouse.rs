@@ -7,6 +7,7 @@ mod jobs;
 mod lifecycle;
 mod limits;
 mod profile;
+mod repairs;
 
 use std::process::Command;
 use std::time::{Duration, Instant};
