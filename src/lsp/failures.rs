@@ -1,0 +1,66 @@
+//! What a failed run leaves in the editor.
+
+use super::commands::Arguments;
+use super::snapshot::Snapshot;
+use crate::base::{Code, Diagnostic, Span, TextRange};
+use crate::project::Project;
+
+#[derive(Clone)]
+pub(super) struct Failure {
+    /// Their places are in the current texts.
+    pub(super) findings: Vec<Diagnostic>,
+    pub(super) failed_sets: usize,
+    /// What finishes the run, if it was started.
+    pub(super) retry: Option<Arguments>,
+}
+
+/// The `errors` of a run of `ran` that `check` knows nothing of, at their places in `now`. Those
+/// with no place go to `model`.
+pub(super) fn findings(
+    errors: impl IntoIterator<Item = Diagnostic>,
+    ran: &Project,
+    now: &Snapshot,
+    model: Span,
+) -> Vec<Diagnostic> {
+    let moved = |span: Span| {
+        let old = ran.files().get(span.file)?;
+        let new = now.project().files().find(&old.path)?;
+        Some(Span::new(new.id, shifted(span.range, old.text().ok()?, new.text().ok()?)))
+    };
+    let relocate = |mut error: Diagnostic| {
+        error.span = moved(error.span).or(moved(model))?;
+        error.related.retain_mut(|it| moved(it.span).map(|span| it.span = span).is_some());
+        Some(Diagnostic { code: Code::RunFailed, ..error })
+    };
+    errors.into_iter().filter_map(relocate).collect()
+}
+
+/// Where `range` of `old` is in `new`, for the user may have typed while the model ran.
+fn shifted(range: TextRange, old: &str, new: &str) -> TextRange {
+    let head = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
+    let ends = old.bytes().skip(head).rev().zip(new.bytes().skip(head).rev());
+    let tail = ends.take_while(|(a, b)| a == b).count();
+    let shift = |offset: usize| match old.len().saturating_sub(offset) {
+        rest if rest <= tail => new.len() - rest,
+        _ => new.floor_char_boundary(offset.min(head)),
+    };
+    let start = shift(range.start());
+    TextRange::new(
+        start,
+        if range.end() <= head { range.end() } else { shift(range.end()) }.max(start),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_follows_its_text() {
+        let culprit = TextRange::at(7, 4);
+        for new in ["select nope from t", "-- é\nselect nope from t", "select nope, 1 from t"] {
+            assert_eq!(&new[shifted(culprit, "select nope from t", new)], "nope");
+        }
+        assert_eq!(shifted(culprit, "select nope from t", ""), TextRange::at(0, 0));
+    }
+}
