@@ -5,6 +5,7 @@ mod check;
 mod debug;
 mod emulator;
 mod findings;
+mod lsp;
 mod preview;
 mod progress;
 mod run;
@@ -57,6 +58,8 @@ enum Command {
     Debug(debug::Arguments),
     /// Keep the local emulator running until Ctrl-C, so that `--local` commands start at once
     Emulator(emulator::Arguments),
+    /// Start the language server, on standard input and output
+    Lsp(lsp::Arguments),
 }
 
 #[derive(Subcommand)]
@@ -108,6 +111,7 @@ impl Command {
             Command::Show(arguments) => show::run(&arguments),
             Command::Emulator(arguments) => emulator::run(&arguments),
             Command::Debug(arguments) => debug::run(&arguments),
+            Command::Lsp(_) => lsp::run(),
         }
     }
 }

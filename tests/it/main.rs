@@ -11,6 +11,7 @@ mod fixture;
 mod layers;
 #[cfg(feature = "live")]
 mod live;
+mod lsp;
 mod materializations;
 mod resume;
 mod support;
