@@ -106,6 +106,8 @@ fn snapshots_agree_with_dbts() {
         );
         shop.write(&format!("snapshots/{owner}{index}.sql"), &block);
     }
+    // This only warns, and reads a schema that the emulator does not give for no rows.
+    shop.write("macros/quiet.sql", "{% macro check_time_data_types(sql) %}{% endmacro %}");
     let versions = [
         "(1, 'a', 1), (2, 'b', 1), (3, null, 1)",
         "(1, 'z', 2), (3, 'c', 2), (4, 'd', 2)",
