@@ -12,7 +12,6 @@ existing table, after a run that is not timed.
 
 import json
 import os
-import socket
 import statistics
 import subprocess
 import sys
@@ -56,11 +55,6 @@ def running(command: list[str], directory: Path) -> Iterator[IO[str]]:
         process.wait()
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
-
-
 def count_rows(endpoint: str) -> int:
     body = json.dumps({"query": "select count(*) from bench.m", "useLegacySql": False}).encode()
     url = f"{endpoint}/bigquery/v2/projects/local/queries"
@@ -74,16 +68,18 @@ def measure(command: list[str], directory: Path, log: Path) -> tuple[float, int]
     return time.perf_counter() - started, len(log.read_text().splitlines()) - before
 
 
-def compare(binary: str, directory: Path) -> None:
-    port, log = free_port(), directory / "requests.jsonl"
+def write_profile(directory: Path, endpoint: str) -> None:
     target = {"type": "bigquery", "method": "oauth-secrets", "token": "x", "threads": 4}
-    target |= {"project": "local", "dataset": "bench", "api_endpoint": f"http://127.0.0.1:{port}"}
+    target |= {"project": "local", "dataset": "bench", "api_endpoint": endpoint}
     profiles = {"bench": {"target": "dev", "outputs": {"dev": target}}}
     (directory / "profiles.yml").write_text(json.dumps(profiles))
+
+
+def compare(binary: str, directory: Path) -> None:
+    log = directory / "requests.jsonl"
     (directory / "dbt_project.yml").write_text("name: bench\nprofile: bench\n")
     (directory / "models").mkdir()
     (directory / "models/m.sql").write_text(MODEL)
-    log.touch()
     commands = {
         "Python adapter": ADAPTER,
         "`dbt-fanout run`": [binary, "run"],
@@ -92,8 +88,9 @@ def compare(binary: str, directory: Path) -> None:
     with running([binary, "emulator"], directory) as output:
         endpoint = output.readline().strip()
         tap = [sys.executable, str(ROOT / "benches/tap.py"), "--round-trip", "0.1"]
-        tap += ["--port", str(port), "--upstream-port", endpoint.split(":")[-1], "--log", str(log)]
-        with running(tap, directory):
+        tap += ["--upstream-port", endpoint.split(":")[-1], "--log", str(log)]
+        with running(tap, directory) as address:
+            write_profile(directory, address.readline().strip())
             print("| Client | Seconds | Requests | Times as fast |\n|---|---|---|---|")
             medians = []
             for name, command in commands.items():

@@ -15,6 +15,8 @@ mod snapshot;
 mod table;
 mod test;
 
+use std::time::Duration;
+
 use itertools::Itertools;
 
 pub use contract::{Contract, ContractColumn, Key};
@@ -50,6 +52,14 @@ pub struct NodeConfig {
     pub materialization: Materialization,
     pub table: TableSpec,
     pub contract: Option<Contract>,
+    pub jobs: JobSettings,
+}
+
+/// What a node sets for its own jobs, in place of the profile's settings.
+#[derive(Debug, Clone, Default)]
+pub struct JobSettings {
+    pub reservation: Option<String>,
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Debug, Clone)]
@@ -115,10 +125,17 @@ impl NodeConfig {
         );
         let contract =
             is_relation.then(|| Contract::parse(&mut reader, &config, properties)).flatten();
+        let jobs = JobSettings {
+            reservation: reader.string(&config, "reservation").map(Value::to_string),
+            timeout: reader
+                .printed(&config, "job_execution_timeout_seconds", "a number of seconds")
+                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+        };
         reader.finish(materialization.map(|materialization| NodeConfig {
             materialization,
             table,
             contract,
+            jobs,
         }))
     }
 

@@ -254,8 +254,11 @@ impl Engine {
             .iter()
             .find(|it| it.name == called.package)
             .unwrap_or(project.root());
-        let scope =
-            Context::of_package(project, package, templates::surroundings(&session, name.into()));
+        let scope = Context::of_package(
+            project,
+            package,
+            templates::surroundings(attempt::Sender::new(&session, name.into())),
+        );
         let named: Vec<_> = arguments
             .entries()
             .iter()

@@ -11,6 +11,7 @@ use super::budget::Allowance;
 use super::limiter::Slot;
 use super::{Event, Session};
 use crate::base::{Code, Diagnostic, Span};
+use crate::config::JobSettings;
 use crate::plan::{Repeat, Statement};
 use crate::sql;
 use crate::template::LogLevel;
@@ -27,6 +28,7 @@ pub(super) struct Sender {
     pub(super) node: Arc<str>,
     pub(super) location: Option<String>,
     pub(super) bigquery_session: warehouse::Session,
+    pub(super) settings: JobSettings,
 }
 
 /// Names a statement's jobs, and hears of each before it is sent.
@@ -89,6 +91,7 @@ impl Sender {
             node,
             location: None,
             bigquery_session: warehouse::Session::None,
+            settings: JobSettings::default(),
         }
     }
 
@@ -110,6 +113,8 @@ impl Sender {
             parameters: parameters.clone(),
             labels,
             session: self.bigquery_session.clone(),
+            reservation: self.settings.reservation.clone(),
+            timeout: self.settings.timeout,
             ..Query::default()
         }
     }
@@ -210,6 +215,9 @@ impl Sender {
             link: link.as_deref(),
             sql,
         });
+        if let Some(link) = link.filter(|_| session.client.profile().logs_job_links) {
+            session.log(&self.node, LogLevel::Info, &link);
+        }
         let cap = allowance.as_ref().map(Allowance::cap);
         let query = Query { maximum_bytes_billed: cap, ..self.query(sql, &statement.parameters) };
         let ended = session.client.run(&job, &Work::Query(query), stop).await;

@@ -95,9 +95,12 @@ impl<'a> Live<'a> {
     ) -> Live<'a> {
         let report = NodeReport::new(session.analysis.project(), id, Status::Success);
         let node = report.node.clone();
+        let config = session.analysis.config(id).config.as_ref();
+        let settings = config.map(|it| it.jobs.clone()).unwrap_or_default();
+        let sender = Sender { settings, ..Sender::new(session, node.clone()) };
         Live {
-            sender: Sender::new(session, node.clone()),
-            surroundings: templates::surroundings(session, node.clone()),
+            surroundings: templates::surroundings(sender.clone()),
+            sender,
             record: Record { journal, node, earlier: NodeRecord::default() },
             report,
             id,

@@ -32,14 +32,15 @@ impl Engine {
         let id = match shown.subject {
             Subject::Node(id) => id,
             Subject::Inline(text) => {
-                let surroundings = templates::surroundings(&session, "inline".into());
+                let sender = Sender::new(&session, "inline".into());
+                let surroundings = templates::surroundings(sender.clone());
                 let compiled = analysis::compile_inline(analysis.project(), &surroundings, text);
                 let sql = plan::limited(
                     None,
                     &node::runnable(compiled).map_err(Refusal::Findings)?.sql,
                     shown.limit,
                 );
-                let connection = Connection::new(Sender::new(&session, "inline".into()));
+                let connection = Connection::new(sender);
                 let error =
                     |message| failed(Diagnostic::new(Code::RunFailed, Span::NOWHERE, message));
                 return connection

@@ -17,9 +17,7 @@ use crate::sql;
 use crate::template::{Response, Warehouse};
 use crate::warehouse::Failure;
 
-/// `node` is what events name as their source.
-pub(super) fn surroundings(session: &Arc<Session>, node: Arc<str>) -> Surroundings {
-    let sender = Sender::new(session, node);
+pub(super) fn surroundings(sender: Sender) -> Surroundings {
     let logger = sender.clone();
     Surroundings {
         warehouse: Some(Arc::new(Connection::new(sender))),

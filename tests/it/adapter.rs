@@ -1,11 +1,16 @@
 //! `preview --adapter` against the real Python adapter, which uv installs.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use dbt_fanout::sql::{self, TokenKind};
+use serde_json::Value as Json;
 
 use crate::fixture::{Ran, Shop};
-use crate::support::stand_in::{Config, StandIn};
+use crate::support::emulator;
+
+/// Where the tap logs what dbt sends.
+const REQUESTS: &str = "requests.jsonl";
 
 const MERGE: &str =
     "materialized='incremental_ext', execute_ext={'variable_set_values': [{'n': 1}]}";
@@ -63,9 +68,7 @@ const CONFIGS: &[(&str, &str)] = &[
 
 #[test]
 fn the_preview_equals_what_the_adapter_sends_token_for_token() {
-    let stand_in = StandIn::start(Config::default());
-    let shop =
-        Shop::at(stand_in.endpoint(), crate::support::emulator::dataset()).setting("threads", 1);
+    let shop = Shop::new().setting("threads", 1);
     shop.query("create table $ds.src as select 1 as id");
     let name = |index: usize| format!("m{index:02}");
     for (index, (first, second)) in CONFIGS.iter().enumerate() {
@@ -83,25 +86,38 @@ fn the_preview_equals_what_the_adapter_sends_token_for_token() {
     }
     // An incremental model's table has to exist for the adapter to merge into it.
     shop.run("run").succeeds();
-    let ours = stand_in.jobs().len();
     dbt(&shop, &["run"]).succeeds();
-    let sent = stand_in.jobs().split_off(ours);
+    let request =
+        |line| serde_json::from_str::<Json>(line).unwrap()["query"].as_str().map(str::to_owned);
+    let sent: Vec<String> = shop.read(REQUESTS).lines().filter_map(request).collect();
 
     for index in 0..CONFIGS.len() {
         let name = name(index);
-        let theirs = sent.iter().filter(|job| {
-            job.sql.contains(&format!("model.shop.{name}"))
-                || job.sql.contains(&format!("'{name}'"))
+        let theirs = sent.iter().filter(|sql| {
+            sql.contains(&format!("model.shop.{name}")) || sql.contains(&format!("'{name}'"))
         });
-        let theirs: Vec<String> = theirs.flat_map(|job| tokens(&job.sql)).collect();
+        let theirs: Vec<String> = theirs.flat_map(|sql| tokens(sql)).collect();
         let preview = shop.run(&format!("preview {name} --adapter")).succeeds().stdout;
         assert!(!theirs.is_empty());
         assert_eq!(tokens(&preview).join(" "), theirs.join(" "), "{name}");
     }
 }
 
-/// dbt-core 1.11 with the Python adapter, which reaches only the profile's endpoint.
+/// dbt-core 1.11 with the Python adapter. It reaches only the emulator, through the tap.
 pub fn dbt(shop: &Shop, arguments: &[&str]) -> Ran {
+    let mut tap = Command::new("python3")
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/tap.py"))
+        .args(["--upstream-port", emulator::endpoint().rsplit(':').next().unwrap()])
+        .arg("--log")
+        .arg(shop.path().join(REQUESTS))
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let endpoint = BufReader::new(tap.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let mut profiles: Json = serde_json::from_str(&shop.read("profiles.yml")).unwrap();
+    profiles["shop"]["outputs"]["dev"]["api_endpoint"] = endpoint.into();
+    shop.write("tapped/profiles.yml", &profiles.to_string());
+
     let mut command = Command::new("uv");
     command.args(["tool", "run", "--quiet", "--compile-bytecode", "--from", "dbt-core==1.11.17"]);
     command.args(["--with", "dbt-bigquery-ext==1.12.1.post22", "dbt"]).args(arguments);
@@ -110,14 +126,10 @@ pub fn dbt(shop: &Shop, arguments: &[&str]) -> Ran {
         ("DBT_SEND_ANONYMOUS_USAGE_STATS", "false"),
         ("NO_GCE_CHECK", "true"),
     ]);
-    command.current_dir(shop.path()).env("DBT_PROFILES_DIR", shop.path());
-    Ran::of(
-        command
-            .stdout(std::process::Stdio::piped())
-            .stderr(std::process::Stdio::piped())
-            .spawn()
-            .unwrap(),
-    )
+    command.current_dir(shop.path()).env("DBT_PROFILES_DIR", shop.path().join("tapped"));
+    let ran = Ran::of(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+    tap.kill().and_then(|()| tap.wait()).unwrap();
+    ran
 }
 
 /// Keywords ignore letter case. A preview ends each statement with a semicolon, and leaves out the

@@ -1,5 +1,7 @@
 //! `--dry-run` and `--max-bytes`. The stand-in bills 1 GiB for each mention of a table.
 
+use itertools::Itertools;
+
 use crate::exactly_once::writes;
 use crate::fixture::{Shop, fan_out};
 use crate::support::stand_in::{Config, StandIn};
@@ -72,4 +74,17 @@ fn max_bytes_caps_the_whole_run() {
     shop.run("run --max-bytes 5GiB").fails();
     assert_eq!(shop.rows("select count(*) from $ds.m"), "2");
     shop.run("run --max-bytes 6GiB").succeeds();
+}
+
+#[test]
+fn a_model_replaces_the_profiles_reservation_and_time_limit() {
+    let stand_in = StandIn::start(Config::default());
+    let config = "reservation='none', job_execution_timeout_seconds=90";
+    let shop =
+        Shop::behind(&stand_in).setting("reservation", "projects/p/locations/US/reservations/r");
+    shop.model(&fan_out(2, config, "", "select @n as n")).run("run").succeeds();
+    let jobs = stand_in.jobs();
+    let settings =
+        jobs.iter().map(|job| ["reservation", "jobTimeoutMs"].map(|key| &job.configuration[key]));
+    assert_eq!(settings.dedup().collect_vec(), [["none", "90000"]]);
 }

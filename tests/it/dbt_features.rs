@@ -96,8 +96,7 @@ fn snapshots_agree_with_dbts() {
         "strategy='check', check_cols='all', hard_deletes='new_record', dbt_valid_to_current=\"timestamp '9999-01-01'\"",
         "strategy='check', check_cols=['v'], updated_at='ts', snapshot_meta_column_names={'dbt_updated_at': 'seen'}",
     ];
-    let stand_in = StandIn::start(Config::default());
-    let shop = Shop::at(stand_in.endpoint(), crate::support::emulator::dataset());
+    let shop = Shop::new();
     for (owner, (index, config)) in
         itertools::iproduct!(["ours", "theirs"], configs.iter().enumerate())
     {
