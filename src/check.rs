@@ -1,13 +1,14 @@
 //! Findings for a project: the errors of the layers below, and the rules that need compiled SQL.
 
 mod columns;
+mod fan_out;
 mod names;
 mod parameters;
 
 use rayon::prelude::*;
 
 use crate::analysis::{self, Analysis, Compiled};
-use crate::base::{Code, Diagnostic, Severity};
+use crate::base::{Code, Diagnostic, Fix, Severity};
 use crate::config::Materialization;
 use crate::project::{Graph, NodeId, NodeKind, Surroundings};
 use crate::sql;
@@ -48,7 +49,9 @@ pub fn outside_nodes(analysis: &Analysis) -> Vec<Diagnostic> {
 /// Why the nodes `ids` must not be run, if they must not. These are errors, whatever `check` calls them.
 pub fn refusals(analysis: &Analysis, ids: &[NodeId]) -> Vec<Diagnostic> {
     let project = analysis.project();
-    let mut findings = nodes(analysis, ids.to_vec());
+    let selected = project.in_parallel(ids.to_vec());
+    let mut findings: Vec<Diagnostic> =
+        selected.flat_map_iter(|id| check_node(analysis, id, Purpose::Run)).collect();
     let graph = Graph::upstream_of(project, ids.to_vec());
     findings.extend(project.problems());
     findings.extend(graph.cycles(project));
@@ -59,7 +62,8 @@ pub fn refusals(analysis: &Analysis, ids: &[NodeId]) -> Vec<Diagnostic> {
         if is_selected || graph.children(id).iter().any(|child| ids.binary_search(child).is_ok()) {
             findings.extend(node.errors.iter().cloned());
             let unknown = node.unknown.as_ref().map(|it| (it.span, it.reason.as_str()));
-            let unset = is_selected.then(|| analysis.config(id).unknown).flatten();
+            let has_config = is_selected && has_config(project.kind(id));
+            let unset = has_config.then(|| analysis.config(id).unknown).flatten();
             let unset =
                 unset.map(|span| (span, "this needs an environment variable that is not set"));
             findings.extend(
@@ -76,6 +80,22 @@ pub fn refusals(analysis: &Analysis, ids: &[NodeId]) -> Vec<Diagnostic> {
 
 /// What one node shows, wherever the culprit is written.
 pub fn node(analysis: &Analysis, id: NodeId) -> Vec<Diagnostic> {
+    check_node(analysis, id, Purpose::Report)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Report,
+    /// Leaves the names in the SQL to BigQuery, whose tables may differ from the project's models.
+    Run,
+}
+
+/// Whether a materialization builds nodes of this kind.
+fn has_config(kind: NodeKind) -> bool {
+    kind.is_refable() || kind == NodeKind::Test
+}
+
+fn check_node(analysis: &Analysis, id: NodeId, purpose: Purpose) -> Vec<Diagnostic> {
     let project = analysis.project();
     let (declaration, node) = (project.declaration(id), project.node(id));
     let mut findings = node.errors.clone();
@@ -91,6 +111,7 @@ pub fn node(analysis: &Analysis, id: NodeId) -> Vec<Diagnostic> {
         NodeKind::UnitTest => {
             return findings.into_iter().chain(project.unit_test(id).err()).collect();
         }
+        kind if has_config(kind) => {}
         kind if kind.has_code() => {
             return [findings, analysis.compiled(id).errors.clone()].concat();
         }
@@ -105,7 +126,10 @@ pub fn node(analysis: &Analysis, id: NodeId) -> Vec<Diagnostic> {
             findings
                 .extend(analysis::seed::read(&project.files()[declaration.span.file], seed).err());
         }
-        _ => check_sql(analysis, id, &mut findings),
+        _ if declaration.generic_test().is_some() => {
+            findings.extend_from_slice(&analysis.compiled(id).errors);
+        }
+        _ => check_sql(analysis, id, purpose, &mut findings),
     }
     for finding in &mut findings {
         finding.span = finding.span.or(declaration.span);
@@ -113,7 +137,7 @@ pub fn node(analysis: &Analysis, id: NodeId) -> Vec<Diagnostic> {
     findings
 }
 
-fn check_sql(analysis: &Analysis, id: NodeId, findings: &mut Vec<Diagnostic>) {
+fn check_sql(analysis: &Analysis, id: NodeId, purpose: Purpose, findings: &mut Vec<Diagnostic>) {
     let project = analysis.project();
     let compiled = analysis.compiled(id);
     let mut compilations = vec![compiled];
@@ -136,11 +160,20 @@ fn check_sql(analysis: &Analysis, id: NodeId, findings: &mut Vec<Diagnostic>) {
     for compiled in &compilations {
         findings.extend_from_slice(&compiled.errors);
     }
+    let written = compilations.len();
     compilations.retain(|compiled| compiled.errors.is_empty() && compiled.unknown.is_none());
     let syntax: Vec<Diagnostic> =
         compilations.iter().flat_map(|compiled| syntax_errors(compiled)).collect();
-    if syntax.is_empty() && compiled.errors.is_empty() && compiled.unknown.is_none() {
-        columns::check(analysis, id, findings);
+    fan_out::check_pool(analysis, id, findings);
+    if syntax.is_empty() && compilations.len() == written {
+        columns::check_config(analysis, id, &compilations, findings);
+    }
+    for &compiled in compilations.iter().filter(|_| syntax.is_empty() && purpose == Purpose::Report)
+    {
+        let semantics = sql::Semantics::new(compiled.sql.text(), &analysis.catalog(id, compiled));
+        columns::check_names(compiled, &semantics, findings);
+        fan_out::check_reads(analysis, id, &semantics, findings);
+        fan_out::check_staging(analysis, id, &semantics, findings);
     }
     findings.extend(syntax);
     for compiled in compilations {
@@ -152,7 +185,10 @@ fn syntax_errors(compiled: &Compiled) -> impl Iterator<Item = Diagnostic> {
     [Some(&compiled.sql), compiled.set_query.as_ref()].into_iter().flatten().flat_map(|text| {
         sql::syntax_errors(text.text()).into_iter().map(|error| {
             let span = text.locate(error.range).unwrap_or(crate::base::Span::NOWHERE);
-            Diagnostic::new(Code::SqlSyntax, span, error.message).help(error.help)
+            let rewrites = error.rewrites.into_iter().filter(|it| text.is_verbatim(it.0));
+            let rewrites = rewrites.filter_map(|(range, new)| Some((text.locate(range)?, new)));
+            let finding = Diagnostic::new(Code::SqlSyntax, span, error.message).help(error.help);
+            finding.fix(Fix::Rewrite(rewrites.collect()))
         })
     })
 }

@@ -93,6 +93,12 @@ codes! {
     UnknownColumn = "unknown-column", Error;
     IsIncrementalUnsupported = "is-incremental-unsupported", Warning;
 
+    UnfilteredRead = "unfiltered-read", Warning;
+    ParameterInDefinition = "parameter-in-definition", Error;
+    IgnoredPoolSize = "ignored-pool-size", Warning;
+    IncomparableColumn = "incomparable-column", Warning;
+    SharedStaging = "shared-staging", Warning;
+
     RunFailed = "run-failed", Error;
 }
 

@@ -13,6 +13,18 @@ pub struct Diagnostic {
     /// How to mend it.
     pub help: Option<String>,
     pub related: Vec<Related>,
+    pub fix: Option<Box<Fix>>,
+}
+
+/// What a quick fix needs to know beyond the finding's code and place.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Fix {
+    /// `written` stands somewhere in the finding's span.
+    Respell { written: String, meant: String },
+    /// The culprit is this column, whose name the span need not hold.
+    Column(String),
+    /// Alternatives: each is some text of a file, and what takes its place.
+    Rewrite(Vec<(Span, String)>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,7 +36,7 @@ pub struct Related {
 impl Diagnostic {
     pub fn new(code: Code, span: Span, message: impl Into<String>) -> Diagnostic {
         let (severity, message) = (code.severity(), message.into());
-        Diagnostic { span, code, severity, message, help: None, related: Vec::new() }
+        Diagnostic { span, code, severity, message, help: None, related: Vec::new(), fix: None }
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Diagnostic {
@@ -40,9 +52,19 @@ impl Diagnostic {
         otherwise: impl Into<String>,
     ) -> Diagnostic {
         match closest(name, candidates) {
-            Some(candidate) => self.help(format!("did you mean `{candidate}`?")),
+            Some(candidate) => self.respell(name, candidate),
             None => self.help(otherwise),
         }
+    }
+
+    pub fn respell(self, written: &str, meant: &str) -> Diagnostic {
+        let fix = Fix::Respell { written: written.to_owned(), meant: meant.to_owned() };
+        self.help(format!("did you mean `{meant}`?")).fix(fix)
+    }
+
+    pub fn fix(mut self, fix: Fix) -> Diagnostic {
+        self.fix = Some(fix.into());
+        self
     }
 
     pub fn related(mut self, span: Span, message: impl Into<String>) -> Diagnostic {

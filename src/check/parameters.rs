@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use crate::analysis::{Analysis, Compiled, MappedSql};
 use crate::base::{Code, Column, Diagnostic, Span, Value};
 use crate::project::NodeId;
-use crate::sql;
+use crate::sql::{self, ObjectKind, StatementKind};
 
 /// Each parameter by its name in lower case: the name as first written, and every use.
 type Uses = IndexMap<String, (String, Vec<Span>)>;
@@ -27,6 +27,11 @@ pub(super) fn check(
     let uses =
         find_uses(std::iter::once(&compiled.sql).chain(&compiled.sql_header).chain(&predicates));
 
+    if !uses.is_empty() {
+        std::iter::once(&compiled.sql)
+            .chain(&compiled.sql_header)
+            .for_each(|it| check_definitions(it, findings));
+    }
     let Some(execute_ext) = node.config.get("execute_ext") else {
         let help = "add `execute_ext` with sets that give it a value";
         return report_unbound(&uses, &[], "the model has no variable sets", help, findings);
@@ -41,6 +46,32 @@ pub(super) fn check(
         let names: Vec<&str> = columns.known.iter().map(|column: &Column| &*column.name).collect();
         let help = "select a column of that name in the query that gives the sets";
         report_unbound(&uses, &names, "the sets have no such column", help, findings);
+    }
+}
+
+/// BigQuery keeps the text of a view or a function, and binds no parameter in it.
+fn check_definitions(text: &MappedSql, findings: &mut Vec<Diagnostic>) {
+    if !sql::significant_tokens(text.text()).any(|token| token.is("create")) {
+        return;
+    }
+    for statement in sql::statements(text.text()) {
+        let (what, help) = match statement.kind {
+            StatementKind::Create(ObjectKind::View) => {
+                ("a view", "filter by it where the view is read, or create a temporary table")
+            }
+            StatementKind::Create(ObjectKind::Function) => (
+                "a function's body",
+                "give the function an argument, and pass the parameter to that",
+            ),
+            _ => continue,
+        };
+        let Some(body) = statement.body else { continue };
+        for (name, range) in sql::parameters(&text.text()[body]) {
+            let span = text.locate(range.shifted(body.start())).unwrap_or(Span::NOWHERE);
+            let message =
+                format!("BigQuery allows no parameter in {what}, so `@{name}` has no value");
+            findings.push(Diagnostic::new(Code::ParameterInDefinition, span, message).help(help));
+        }
     }
 }
 

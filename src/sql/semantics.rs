@@ -66,7 +66,7 @@ pub struct Cte {
     pub body: TextRange,
     pub columns: Columns,
     /// The starts of the `WITH` clauses that define it and all that it can read, outermost first.
-    pub(super) context: Vec<TextRange>,
+    pub context: Vec<TextRange>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -76,6 +76,8 @@ pub struct TableRead {
     /// it, could depend on a parameter or a script variable, even by way of a join. True in a CTE
     /// that nothing reads.
     pub filtered_by_parameter: bool,
+    /// Whether a subquery reads it for a value, and not a `FROM` clause for its rows.
+    pub is_in_expression: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

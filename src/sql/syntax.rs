@@ -14,6 +14,8 @@ pub struct SyntaxError {
     pub range: TextRange,
     pub message: String,
     pub help: String,
+    /// Each way to mend it, where that is evident: some tokens, and what takes their place.
+    pub rewrites: Vec<(TextRange, String)>,
 }
 
 /// The errors that BigQuery is certain to report, in a query or a script.
@@ -37,7 +39,12 @@ pub fn syntax_errors(sql: &str) -> Vec<SyntaxError> {
 
 impl SyntaxError {
     fn new(range: TextRange, message: impl Into<String>, help: impl Into<String>) -> SyntaxError {
-        SyntaxError { range, message: message.into(), help: help.into() }
+        SyntaxError { range, message: message.into(), help: help.into(), rewrites: Vec::new() }
+    }
+
+    fn or_write(mut self, range: TextRange, text: impl Into<String>) -> SyntaxError {
+        self.rewrites.push((range, text.into()));
+        self
     }
 }
 

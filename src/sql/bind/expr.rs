@@ -6,7 +6,7 @@ use super::name::Resolved;
 use super::scope::{Field, Relation, Scope, ScopeKind};
 use super::{Binder, Purpose};
 use crate::base::{Column, DataType};
-use crate::sql::ast::{Aliased, Call, Expr, Step};
+use crate::sql::ast::{Aliased, Call, Expr, Query, Step};
 use crate::sql::typing::{self, Typed};
 use crate::sql::{Completion, Expected, Function, Meaning};
 
@@ -38,10 +38,8 @@ impl Binder<'_> {
             Expr::Call(call) => self.call(call, scope).into(),
             Expr::Array(elements) => typing::array_of(self.common(elements, scope)).into(),
             Expr::Struct(fields) => self.struct_of(fields, scope).into(),
-            Expr::Subquery(query) => self.query(query, scope).single_type().into(),
-            Expr::ArraySubquery(query) => {
-                typing::array_of(self.query(query, scope).single_type()).into()
-            }
+            Expr::Subquery(query) => self.subquery(query, scope).into(),
+            Expr::ArraySubquery(query) => typing::array_of(self.subquery(query, scope)).into(),
             Expr::Let(names, body) => {
                 let mut inner = scope.child(ScopeKind::From, Relation::empty());
                 for (name, value) in names {
@@ -52,6 +50,15 @@ impl Binder<'_> {
                 self.expr(body, &inner).data_type.into()
             }
         }
+    }
+
+    fn subquery(&mut self, query: &Query<'_>, scope: &Scope<'_>) -> DataType {
+        let first = self.reads.len();
+        let data_type = self.query(query, scope).single_type();
+        for &index in self.reads.iter().skip(first) {
+            self.found.tables[index].is_in_expression = true;
+        }
+        data_type
     }
 
     /// Binds expressions whose types do not matter.

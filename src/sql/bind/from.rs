@@ -128,7 +128,11 @@ impl Binder<'_> {
         let index = self.found.tables.len();
         if self.purpose == Purpose::Semantics {
             let path = TablePath::new(path, range);
-            self.found.tables.push(TableRead { path, filtered_by_parameter: false });
+            self.found.tables.push(TableRead {
+                path,
+                filtered_by_parameter: false,
+                is_in_expression: false,
+            });
             self.reads.push(index);
             self.record(range, || Meaning::Table(index));
         }

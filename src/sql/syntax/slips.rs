@@ -9,12 +9,14 @@ impl Checker<'_, '_> {
     pub(super) fn slip(&self) -> Option<SyntaxError> {
         match self.key(-1) {
             "," => self.after_comma(),
-            "(" | "[" if self.key(0) == "," => {
-                Some(self.error(0, "nothing comes before this comma", "remove it"))
-            }
-            "=" if self.key(0) == "=" && self.at(-1).adjoins(self.at(0)) => {
-                Some(SyntaxError::new(self.span(-1, 0), "BigQuery has no `==`", "compare with `=`"))
-            }
+            "(" | "[" if self.key(0) == "," => Some(
+                self.error(0, "nothing comes before this comma", "remove it")
+                    .or_write(self.span(0, 0), ""),
+            ),
+            "=" if self.key(0) == "=" && self.at(-1).adjoins(self.at(0)) => Some(
+                SyntaxError::new(self.span(-1, 0), "BigQuery has no `==`", "compare with `=`")
+                    .or_write(self.span(-1, 0), "="),
+            ),
             "" | ")" => self.missing_comma().or_else(|| self.missing_query()),
             _ => self.missing_keyword().or_else(|| self.reserved_alias()).or_else(|| self.empty()),
         }
@@ -60,7 +62,10 @@ impl Checker<'_, '_> {
 
     fn after_comma(&self) -> Option<SyntaxError> {
         if self.key(0) == "," {
-            return Some(self.error(0, "there are two commas in a row", "remove one"));
+            return Some(
+                self.error(0, "there are two commas in a row", "remove one")
+                    .or_write(self.span(0, 0), ""),
+            );
         }
         let in_definitions = self.key(0) == ")"
             && matches!(&self.outer[..], [statement] if statement.clause == Clause::None)
@@ -74,7 +79,10 @@ impl Checker<'_, '_> {
             "" => "nothing comes after this comma".to_owned(),
             next => format!("a comma cannot come before `{next}`"),
         };
-        Some(self.error(-1, message, "remove it, or write what is missing after it"))
+        Some(
+            self.error(-1, message, "remove it, or write what is missing after it")
+                .or_write(self.span(-1, -1), ""),
+        )
     }
 
     fn missing_comma(&self) -> Option<SyntaxError> {
@@ -96,6 +104,7 @@ impl Checker<'_, '_> {
             let missing = if is_cte { "a comma" } else { "a comma or `from`" };
             let help = format!("add it after `{}`", self.at(-1).token.text);
             self.error(0, format!("{missing} is missing before this"), help)
+                .or_write(self.span(-1, -1), format!("{},", self.at(-1).token.text))
         })
     }
 
@@ -107,17 +116,34 @@ impl Checker<'_, '_> {
     }
 
     fn missing_keyword(&self) -> Option<SyntaxError> {
-        let word = self.at(-1).token.text;
+        let (word, range) = (self.at(-1).token.text, self.span(-1, -1));
+        let with = |next: &str| match word.contains(char::is_lowercase) {
+            true => format!("{word} {next}"),
+            false => format!("{word} {}", next.to_uppercase()),
+        };
         match (self.key(-2), self.key(-1), self.key(0)) {
             (_, _, "@") | ("with" | "within", "group", _) => None,
-            (_, "group" | "order", next) if !matches!(next, "by" | "and") => Some(self.error(
-                -1,
-                format!("`{word}` must be followed by `by`"),
-                "add `by`, or put the word in backticks if it is a name",
-            )),
+            (_, "group" | "order", next) if !matches!(next, "by" | "and") => Some(
+                self.error(
+                    -1,
+                    format!("`{word}` must be followed by `by`"),
+                    "add `by`, or put the word in backticks if it is a name",
+                )
+                .or_write(
+                    range,
+                    if self.at_no_operand() { format!("`{word}`") } else { with("by") },
+                ),
+            ),
             (_, "union" | "intersect", next) if !matches!(next, "all" | "distinct") => {
                 let message = format!("`{word}` must be followed by `all` or `distinct`");
-                Some(self.error(-1, message, "`distinct` removes duplicate rows; `all` keeps them"))
+                let error =
+                    self.error(-1, message, "`distinct` removes duplicate rows; `all` keeps them");
+                let error = error.or_write(range, with("distinct"));
+                Some(if self.key(-1) == "union" {
+                    error.or_write(range, with("all"))
+                } else {
+                    error
+                })
             }
             _ => None,
         }
@@ -132,6 +158,7 @@ impl Checker<'_, '_> {
         let word = self.at(0).token.text;
         is_alias.then(|| {
             self.error(0, format!("`{word}` is a reserved word"), "put it in backticks to use it")
+                .or_write(self.span(0, 0), format!("`{word}`"))
         })
     }
 
