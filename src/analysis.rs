@@ -6,6 +6,7 @@
 mod columns;
 mod compile;
 mod mapped;
+mod schemas;
 pub mod seed;
 
 use std::path::Path;
@@ -13,8 +14,10 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use columns::Upstream;
 pub use compile::{Compiled, compile, compile_inline, compile_text};
 pub use mapped::MappedSql;
+pub use schemas::store_schemas;
 
 use crate::base::{Code, Diagnostic};
 use crate::config::{NodeConfig, Parsed, overridden_by};
@@ -27,6 +30,7 @@ use crate::template::{BUILT_IN_PACKAGE, Macro};
 pub struct Analysis {
     project: Arc<Project>,
     memos: OnceLock<Vec<Arc<Memo>>>,
+    schemas: Arc<OnceLock<schemas::Schemas>>,
     overrides: OnceLock<Vec<Arc<Macro>>>,
 }
 
@@ -34,12 +38,15 @@ pub struct Analysis {
 struct Memo {
     config: OnceLock<Parsed<NodeConfig>>,
     compiled: OnceLock<Compiled>,
-    columns: OnceLock<Columns>,
+    /// `None` in a cycle, and downstream of one.
+    columns: OnceLock<Option<Columns>>,
+    likely_columns: OnceLock<Option<Columns>>,
 }
 
 impl Analysis {
     pub fn new(project: Project) -> Analysis {
-        Analysis { project: Arc::new(project), memos: OnceLock::new(), overrides: OnceLock::new() }
+        let (memos, schemas, overrides) = Default::default();
+        Analysis { project: Arc::new(project), memos, schemas, overrides }
     }
 
     pub fn project(&self) -> &Arc<Project> {
@@ -175,15 +182,5 @@ impl Analysis {
         let configured =
             self.project.node(id).config.get("full_refresh").and_then(|it| it.as_bool());
         configured.unwrap_or(self.project.options().invocation.full_refresh)
-    }
-
-    /// The columns of the node's relation, as far as its SQL and its upstreams tell.
-    pub fn columns(&self, id: NodeId) -> &Columns {
-        columns::of_node(self, id)
-    }
-
-    /// The columns of the query that gives the node's variable sets, if a query does.
-    pub fn set_columns(&self, id: NodeId) -> Option<Columns> {
-        columns::of_sets(self, id)
     }
 }

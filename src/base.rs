@@ -13,7 +13,7 @@ mod table;
 mod value;
 
 pub use code::{Code, Severity};
-pub use diagnostic::{Diagnostic, Related, closest, counted};
+pub use diagnostic::{Diagnostic, Fix, Related, closest, counted};
 pub use moment::Moment;
 pub use relation::{Reference, Relation, RelationKind, TableName};
 pub use scalar::{Parameter, Scalar, VariableSet};
