@@ -1,6 +1,10 @@
 //! Reads a seed, and infers its columns' types as dbt does.
 
-use crate::base::{Code, Column, Diagnostic, Kind, Moment, Scalar, ScalarType, Span, Value};
+use csv::StringRecord;
+
+use crate::base::{
+    Code, Column, Diagnostic, Kind, Moment, Scalar, ScalarType, Span, Value, counted,
+};
 use crate::config::Seed;
 use crate::project::File;
 use crate::sql;
@@ -8,7 +12,7 @@ use crate::sql;
 pub struct SeedTable {
     pub columns: Vec<Column>,
     /// Each cell is spelt as BigQuery loads it. An empty one is NULL.
-    pub rows: Vec<csv::StringRecord>,
+    pub rows: Vec<StringRecord>,
 }
 
 /// What a column can be, the most specific first. It is the first that fits all its cells.
@@ -19,34 +23,35 @@ const CANDIDATES: [ScalarType; 6] = {
 
 pub fn read(file: &File, seed: &Seed) -> Result<SeedTable, Diagnostic> {
     let text = file.text().map_err(Clone::clone)?;
-    let line = |position: Option<&csv::Position>| {
-        let rest =
-            text[position.map_or(0, |it| it.byte() as usize)..].trim_start_matches(['\r', '\n']);
+    let invalid = |row: &StringRecord, message: String| {
+        let start = row.position().map_or(0, |it| it.byte() as usize);
+        let rest = text[start..].trim_start_matches(['\r', '\n']);
         let start = text.len() - rest.len();
-        Span::new(file.id, start..start + rest.lines().next().map_or(0, str::len))
+        let line = Span::new(file.id, start..start + rest.lines().next().map_or(0, str::len));
+        Diagnostic::new(Code::InvalidSeed, line, message)
     };
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(seed.delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .from_reader(text.as_bytes());
-    let records = reader.records().collect::<Result<Vec<_>, _>>();
-    let mut rows = records.map_err(|error| {
-        Diagnostic::new(Code::InvalidSeed, line(error.position()), error.to_string())
-    })?;
+    let mut rows = records(text, seed.delimiter);
+    if let Some(last) = rows.last().filter(|last| is_left_open(text, last, seed.delimiter)) {
+        let finding = invalid(last, "a double quote in this row is never closed".into());
+        return Err(finding.help("close it, and double each quote inside the cell"));
+    }
     if rows.is_empty() {
         return Err(Diagnostic::new(Code::InvalidSeed, file.start(), "this seed is empty")
             .help("start it with a line of column names"));
     }
+    drop_padding(&mut rows);
     let header = rows.remove(0);
-    check_header(&header, seed.delimiter).map_err(|(message, help)| {
-        Diagnostic::new(Code::InvalidSeed, line(header.position()), message).help(help)
-    })?;
+    check_header(&header, seed.delimiter)
+        .map_err(|(message, help)| invalid(&header, message).help(help))?;
     if let Some(row) = rows.iter().find(|row| row.len() != header.len()) {
-        let message =
-            format!("this row has {} cells, but the header has {}", row.len(), header.len());
-        let finding = Diagnostic::new(Code::InvalidSeed, line(row.position()), message);
-        return Err(finding.help("put a cell that holds the delimiter in double quotes"));
+        let (cells, names) = (counted(row.len(), "cell"), header.len());
+        let help = match row.len() > names && names > 1 {
+            true => "put a cell that holds the delimiter in double quotes",
+            false => "a seed is one line of column names, then rows with a cell for each",
+        };
+        return Err(
+            invalid(row, format!("this row has {cells}, but the header has {names}")).help(help)
+        );
     }
     let types =
         header.iter().enumerate().map(|(index, name)| match declared_type(seed, name.trim())? {
@@ -63,7 +68,7 @@ pub fn read(file: &File, seed: &Seed) -> Result<SeedTable, Diagnostic> {
         let cells = row.iter().zip(&types).zip(&header).map(|((cell, &data_type), name)| {
             loadable(cell, data_type).ok_or_else(|| {
                 let message = format!("`{cell}` in the column `{name}` is not a valid {data_type}");
-                Diagnostic::new(Code::InvalidSeed, line(row.position()), message)
+                invalid(row, message)
                     .help("mend the cell, or set the column's type in `column_types`")
             })
         });
@@ -72,8 +77,39 @@ pub fn read(file: &File, seed: &Seed) -> Result<SeedTable, Diagnostic> {
     Ok(SeedTable { columns, rows })
 }
 
-fn check_header(header: &csv::StringRecord, delimiter: u8) -> Result<(), (String, String)> {
+fn records(text: &str, delimiter: u8) -> Vec<StringRecord> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder.delimiter(delimiter).has_headers(false).flexible(true);
+    let records = builder.from_reader(text.as_bytes()).into_records();
+    records.map(|record| record.expect("text in rows of any length can be read")).collect()
+}
+
+/// Whether the last row ends inside quotes, which the reader takes for a cell that runs to the end
+/// of the file. Only then does a further line not start a further row.
+fn is_left_open(text: &str, last: &StringRecord, delimiter: u8) -> bool {
+    let rest = &text[last.position().map_or(0, |it| it.byte() as usize)..];
+    records(&format!("{rest}\nnext"), delimiter).len() == 1
+}
+
+/// Drops what editors and spreadsheets leave around a table: lines of spaces, and columns at the end
+/// with neither a name nor a value.
+fn drop_padding(rows: &mut Vec<StringRecord>) {
+    if rows[0].len() > 1 {
+        rows.retain(|row| row.len() > 1 || !row[0].trim().is_empty());
+    }
+    let used = |row: &StringRecord| {
+        row.len() - row.iter().rev().take_while(|cell| cell.trim().is_empty()).count()
+    };
+    let width = rows.iter().map(used).max().unwrap_or(0).max(1);
+    rows.iter_mut().for_each(|row| row.truncate(width));
+}
+
+fn check_header(header: &StringRecord, delimiter: u8) -> Result<(), (String, String)> {
     let names: Vec<String> = header.iter().map(|name| name.trim().to_lowercase()).collect();
+    if names[0].starts_with("sep=") {
+        let help = "delete this line, and set the seed's config `delimiter` instead";
+        return Err(("the first line names a delimiter, not the columns".into(), help.into()));
+    }
     let other = [';', '\t', '|', ',']
         .into_iter()
         .find(|&it| it != char::from(delimiter) && names[0].contains(it));
@@ -142,6 +178,7 @@ fn looks_like(cell: &str, data_type: ScalarType) -> bool {
         ScalarType::DateTime => {
             matches!(Moment::parse(cell), Some(Moment::Date(_) | Moment::Civil(_)))
         }
+        ScalarType::Timestamp => Moment::parse(cell).is_some(),
         _ => loadable(cell, data_type).is_some(),
     }
 }
@@ -172,7 +209,7 @@ fn loadable(cell: &str, data_type: ScalarType) -> Option<String> {
 }
 
 /// The rows as a load job takes them, with no header.
-pub fn to_csv(rows: &[csv::StringRecord]) -> Vec<u8> {
+pub fn to_csv(rows: &[StringRecord]) -> Vec<u8> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     rows.iter().try_for_each(|row| writer.write_record(row)).expect("the rows are equally long");
     writer.into_inner().expect("a vector takes any write")

@@ -1,4 +1,4 @@
-//! The record of a run, from which `retry` goes on. docs/retry.md gives its format.
+//! The record of a run, from which `retry` goes on. docs/runs.md gives its format.
 //!
 //! Each run appends to a file of its own, and holds a lock on it. A job is recorded before it is sent,
 //! and its id follows from the record, so even a record that has lost its tail leads back to the same

@@ -133,3 +133,20 @@ fn seeds_get_dbts_types() {
     shop.write("seeds/s.csv", "a,b\n1,2\n3\n");
     shop.run("seed").fails().says("seeds/s.csv:3:1");
 }
+
+#[test]
+fn a_seed_is_read_as_spreadsheets_save_it_or_refused_with_the_cause() {
+    let shop = Shop::new();
+    shop.write("seeds/s.csv", "n,day,\n1,2026/09/01,\n  \n2,5\" wide,\n");
+    shop.run("seed").succeeds();
+    assert_eq!(shop.rows("select * from $ds.s order by n"), "1 2026/09/01, 2 5\" wide");
+    for (text, cause) in [
+        ("n,s\n1,\"open\n2,b\n", "never closed"),
+        ("sep=;\nn;s\n1;a\n", "names a delimiter"),
+        ("Report of May\nn,s\n1,a\n", "one line of column names"),
+    ] {
+        shop.write("seeds/s.csv", text);
+        shop.run("seed").fails().says(cause);
+    }
+    assert_eq!(shop.rows("select count(*) from $ds.s"), "2");
+}
