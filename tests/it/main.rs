@@ -14,5 +14,6 @@ mod live;
 mod lsp;
 mod materializations;
 mod resume;
+mod secrets;
 mod support;
 mod warehouse;
