@@ -27,6 +27,8 @@ use crate::project::Project;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    manners: arguments::Manners,
 }
 
 #[derive(Subcommand)]
@@ -80,7 +82,8 @@ enum Exit {
 type Outcome = Result<(), Exit>;
 
 pub fn main() -> ExitCode {
-    let Cli { command } = Cli::parse();
+    let Cli { command, manners } = Cli::parse();
+    manners.apply();
     rayon::ThreadPoolBuilder::new()
         .stack_size(STACK_BYTES)
         .build_global()

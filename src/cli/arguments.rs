@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use anstream::ColorChoice;
 use clap::builder::FalseyValueParser;
+use clap::{ArgAction, Args};
 
 use super::{Exit, refuse, usage};
 use crate::analysis::Analysis;
@@ -12,6 +13,21 @@ use crate::plan::{Backfill, RangeArgument, SetArgument};
 use crate::project::{
     Invocation, NodeId, NodeKind, Options, PROJECT_FILE, Project, Selection, Vars,
 };
+
+/// Flags of dbt's that any command takes, before or after its name, so that scripts keep working.
+#[derive(Args)]
+pub(super) struct Manners {
+    #[arg(long, global = true, hide = true)]
+    use_colors: bool,
+    #[arg(long, global = true, hide = true)]
+    no_use_colors: bool,
+    /// These tune caches and reports that we do not have.
+    #[arg(long = "no-partial-parse", global = true, hide = true, action = ArgAction::Count, aliases = [
+        "partial-parse", "no-populate-cache", "populate-cache", "no-version-check",
+        "no-send-anonymous-usage-stats", "no-static-parser",
+    ])]
+    _moot: u8,
+}
 
 #[derive(Args)]
 #[command(next_help_heading = "Project")]
@@ -40,6 +56,9 @@ pub(super) struct ProjectArguments {
     /// Log every job and every set
     #[arg(short, long, env = "DBT_DEBUG", value_parser = FalseyValueParser::new())]
     pub(super) debug: bool,
+    /// Print only errors, and what the command is for
+    #[arg(short, long, env = "DBT_QUIET", value_parser = FalseyValueParser::new())]
+    pub(super) quiet: bool,
 }
 
 #[derive(Args)]
@@ -78,6 +97,16 @@ pub(super) struct LocalArgument {
     /// Use the project's BigQuery emulator, which needs no profile or credentials
     #[arg(long)]
     pub(super) local: bool,
+}
+
+impl Manners {
+    pub(super) fn apply(&self) {
+        if self.no_use_colors {
+            ColorChoice::Never.write_global();
+        } else if self.use_colors {
+            ColorChoice::Always.write_global();
+        }
+    }
 }
 
 impl ProjectArguments {
@@ -130,7 +159,6 @@ impl BackfillArguments {
         Backfill {
             sets: self.sets.clone(),
             ranges: self.ranges.clone(),
-
             batch: self.batch.map(|batch| batch as usize),
             drop_row_access_policies: self.drop_row_access_policies,
             ..Backfill::default()

@@ -29,10 +29,17 @@ pub(super) enum LogFormat {
     Json,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verbosity {
+    Quiet,
+    Normal,
+    Debug,
+}
+
 pub(super) struct Progress {
     project: Arc<Project>,
     format: LogFormat,
-    debug: bool,
+    verbosity: Verbosity,
     price_per_tib: f64,
     bars: MultiProgress,
     fan_outs: Mutex<FxHashMap<String, (ProgressBar, Tally)>>,
@@ -42,13 +49,13 @@ impl Progress {
     pub(super) fn new(
         project: Arc<Project>,
         format: LogFormat,
-        debug: bool,
+        verbosity: Verbosity,
         price_per_tib: f64,
     ) -> Progress {
         Progress {
             project,
             format,
-            debug,
+            verbosity,
             price_per_tib,
             bars: MultiProgress::new(),
             fan_outs: Mutex::default(),
@@ -61,7 +68,7 @@ impl Progress {
             Event::JobStarted { .. } | Event::Message { level: LogLevel::Debug, .. }
         );
         match event {
-            _ if is_detail && !self.debug => {}
+            _ if is_detail && self.verbosity != Verbosity::Debug => {}
             _ if self.format == LogFormat::Json => emit(json!(event)),
             Event::RunStarted { nodes, target, local } => {
                 let place = if local { " on the emulator" } else { "" };
@@ -71,7 +78,9 @@ impl Progress {
                     format_args!("{} with the target `{target}`{place}", counted(nodes, "node")),
                 );
             }
-            Event::NodeStarted { node } if self.debug => self.line(QUIET, "Starting", short(node)),
+            Event::NodeStarted { node } if self.verbosity == Verbosity::Debug => {
+                self.line(QUIET, "Starting", short(node))
+            }
             Event::NodeStarted { .. } => {}
             Event::FanOutStarted { node, sets, done, workers } => {
                 self.start_bar(node, sets, done, workers)
@@ -93,7 +102,9 @@ impl Progress {
     }
 
     fn line(&self, style: Style, verb: &str, text: impl Display) {
-        self.bars.suspend(|| print(format_args!("{style}{verb:>12}{style:#} {text}")));
+        if self.verbosity != Verbosity::Quiet {
+            self.bars.suspend(|| print(format_args!("{style}{verb:>12}{style:#} {text}")));
+        }
     }
 
     fn start_bar(&self, node: &str, sets: usize, done: usize, workers: usize) {
@@ -128,7 +139,7 @@ impl Progress {
                 bar.finish_and_clear();
             }
         }
-        if !self.debug {
+        if self.verbosity != Verbosity::Debug {
             return;
         }
         let error =
@@ -217,6 +228,13 @@ impl Progress {
             json!({"event": "run_finished", "status": Status::Error, "errors": findings::json(&self.project, &errors)}),
         );
         exit
+    }
+
+    pub(super) fn operation_finished(&self, name: &str) {
+        match self.format {
+            LogFormat::Text => self.line(GOOD, "Finished", name),
+            LogFormat::Json => emit(json!({"event": "run_finished", "status": Status::Success})),
+        }
     }
 
     pub(super) fn summarize(&self, report: &Report, if_empty: &str) {

@@ -7,7 +7,7 @@ use clap::builder::FalseyValueParser;
 use jiff::civil::DateTime;
 
 use super::arguments::{BackfillArguments, LocalArgument, ProjectArguments, SelectionArguments};
-use super::progress::{LogFormat, Progress};
+use super::progress::{LogFormat, Progress, Verbosity};
 use super::{Exit, Outcome, engine, usage};
 use crate::analysis::Analysis;
 use crate::base::{Moment, Value};
@@ -118,16 +118,21 @@ pub(super) fn operation(arguments: &OperationArguments) -> Outcome {
     let (engine, progress) = arguments.common.start(analysis, Cost::DEFAULT_PRICE_PER_TIB);
     engine
         .run_operation(analysis, &arguments.name, &arguments.args)
-        .map(drop)
+        .map(|_| progress.operation_finished(&arguments.name))
         .map_err(|refusal| progress.refused(refusal))
 }
 
 impl Common {
     fn start(&self, analysis: &Analysis, price_per_tib: f64) -> (Engine, Arc<Progress>) {
+        let verbosity = match (self.project.debug, self.project.quiet) {
+            (true, _) => Verbosity::Debug,
+            (_, true) => Verbosity::Quiet,
+            _ => Verbosity::Normal,
+        };
         let progress = Arc::new(Progress::new(
             analysis.project().clone(),
             self.log_format,
-            self.project.debug,
+            verbosity,
             price_per_tib,
         ));
         let observer = progress.clone();

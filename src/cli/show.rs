@@ -2,6 +2,7 @@
 
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
+use unicode_width::UnicodeWidthStr;
 
 use super::arguments::{LocalArgument, ProjectArguments, one_node};
 use super::{Outcome, engine, print, refuse};
@@ -76,12 +77,12 @@ pub(super) fn table(rows: &Rows) -> String {
         .into_iter()
         .chain(rows.rows.iter().map(|row| row.iter().map(cell).collect()))
         .collect_vec();
-    let width =
-        |index: usize| lines.iter().map(|line| line[index].0.chars().count()).max().unwrap_or(0);
+    let width = |index: usize| lines.iter().map(|line| line[index].0.width()).max().unwrap_or(0);
     let widths = (0..rows.columns.len()).map(width).collect_vec();
     lines.insert(1, widths.iter().map(|&width| ("-".repeat(width), false)).collect());
     let padded = |((text, is_number), &width): (&(String, bool), &usize)| {
-        if *is_number { format!("{text:>width$}") } else { format!("{text:width$}") }
+        let gap = " ".repeat(width - text.width());
+        if *is_number { format!("{gap}{text}") } else { format!("{text}{gap}") }
     };
     lines
         .iter()

@@ -190,6 +190,13 @@ fn debug_names_the_fault_of_a_profile_and_no_secret() {
 }
 
 #[test]
+fn dbts_flags_for_its_output_and_its_caches_are_taken() {
+    let shop = Shop::new().model("{{ print('hello') if execute }} select 1 as n");
+    let ran = shop.run("--no-partial-parse run -q --no-use-colors --no-populate-cache").succeeds();
+    assert_eq!(ran.output(), "hello\n");
+}
+
+#[test]
 fn the_example_builds_locally_with_no_profile() {
     let shop = Shop::offline();
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/shop");
