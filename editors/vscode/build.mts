@@ -14,7 +14,12 @@ const common = {
   target: "es2022",
 } as const;
 const bundles: BuildOptions[] = [
-  { entryPoints: ["src/extension.ts"], outdir: "dist", platform: "node", external: ["vscode"] },
+  {
+    entryPoints: ["src/extension.ts"],
+    outfile: "dist/extension.cjs",
+    platform: "node",
+    external: ["vscode"],
+  },
   {
     entryPoints: ["runs.ts", "results.ts", "lineage.ts", "views.css"].map((it) => `webview/${it}`),
     outdir: "dist/views",

@@ -1,0 +1,1 @@
+return require('dbt_fanout').config()
