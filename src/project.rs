@@ -8,6 +8,7 @@ mod call;
 mod config;
 mod context;
 mod docs;
+mod dotenv;
 mod files;
 mod generic;
 mod graph;
@@ -18,9 +19,12 @@ mod options;
 mod package;
 mod parse;
 mod python;
+mod record;
 mod select;
+mod state;
 mod target;
 mod unit;
+mod upstream;
 pub mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -36,9 +40,10 @@ pub use files::{File, Files};
 pub use generic::GenericTest;
 pub use graph::Graph;
 pub use node::{Declaration, Definition, Node, NodeId, NodeKind, RunHook, Version};
-pub use options::{Invocation, Options, Vars};
+pub use options::{Invocation, Options, State, Vars};
 pub use package::{Package, Resource, Role};
-pub use select::Selection;
+pub use record::Record;
+pub use select::{Indirect, Selected, Selection};
 pub use target::Target;
 pub use unit::{Fixture, Given, Mocks, UnitTest};
 
@@ -58,6 +63,7 @@ pub struct Project {
     index: Arc<OnceLock<Index>>,
     docs: Arc<OnceLock<Docs>>,
     nodes: OnceLock<Vec<Arc<OnceLock<Node>>>>,
+    graph: OnceLock<Value>,
 }
 
 /// What an edit invalidated.
@@ -79,6 +85,13 @@ struct Setup {
     packages: Vec<Arc<Package>>,
     fatal: Option<Diagnostic>,
     problems: Vec<Diagnostic>,
+    /// `selectors.yml` and `dependencies.yml`.
+    selectors: FileId,
+    dependencies: FileId,
+    upstreams: OnceLock<Vec<upstream::Upstream>>,
+    /// The manifests of `--state` and of `--defer`. Each is read once, since the command may replace it.
+    state: OnceLock<Result<state::Manifest, String>>,
+    deferred: OnceLock<Result<state::Manifest, String>>,
 }
 
 impl Project {
@@ -103,14 +116,15 @@ impl Project {
 
     fn from_files(options: Options, mut files: Files) -> Project {
         let setup = Arc::new(Setup::load(options, &mut files));
-        let (macros, index, docs, nodes) = Default::default();
-        Project { files, setup, macros, index, docs, nodes }
+        let (macros, index, docs, nodes, graph) = Default::default();
+        Project { files, setup, macros, index, docs, nodes, graph }
     }
 
     /// Gives a file its unsaved text or, with `None`, has it read from disk again.
     pub fn edit(&mut self, path: &Path, text: Option<&str>) -> Stale {
         let Some(old) = self.files.replace(path, text) else { return Stale::Nothing };
         let file = self.files[old.id].clone();
+        self.graph.take();
         match old.role.get().filter(|_| text.is_some() || path.exists()) {
             Some(Role::Model | Role::Seed | Role::Test | Role::Analysis | Role::Function) => {
                 let ids = self.nodes_in(file.id).to_vec();
@@ -216,20 +230,33 @@ impl Project {
         name: &str,
         content: &impl serde::Serialize,
     ) -> anyhow::Result<()> {
+        self.replace_artifact(name, |out| Ok(serde_json::to_writer(out, content)?))
+    }
+
+    /// The same, for a file that `write` streams.
+    pub fn replace_artifact(
+        &self,
+        name: &str,
+        write: impl FnOnce(&mut (dyn std::io::Write + Send)) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         let directory = self.target_directory();
         std::fs::create_dir_all(&directory)?;
         // Unlike the default of `tempfile`, this gives the file the usual permissions.
         let file =
             tempfile::Builder::new().make_in(&directory, |path| std::fs::File::create_new(path))?;
         let mut writer = std::io::BufWriter::with_capacity(1 << 16, file);
-        serde_json::to_writer(&mut writer, content)?;
+        write(&mut writer)?;
         writer.into_inner()?.persist(directory.join(name))?;
         Ok(())
     }
 
     /// A file's path for people: from the project's root, with forward slashes.
     pub fn display_path(&self, file: FileId) -> String {
-        let path = &*self.files[file].path;
+        self.relative(&self.files[file].path)
+    }
+
+    /// The same, of any path.
+    pub fn relative(&self, path: &Path) -> String {
         files::slashed(path.strip_prefix(&self.root().directory).unwrap_or(path))
     }
 
@@ -323,6 +350,14 @@ impl Project {
         slots[id.index()].get_or_init(|| parse::node(self, id))
     }
 
+    /// Whether the node's file holds only white space. As in dbt, such a node is never run.
+    pub fn is_empty(&self, id: NodeId) -> bool {
+        let Declaration { definition, kind, span, .. } = self.declaration(id);
+        matches!(definition, Definition::File)
+            && *kind != NodeKind::Seed
+            && self.files[span.file].text().is_ok_and(|text| text.trim().is_empty())
+    }
+
     /// The nodes that `file` defines or describes.
     pub fn nodes_in(&self, file: FileId) -> &[NodeId] {
         self.index().by_file.get(&file).map_or(&[], Vec::as_slice)
@@ -330,9 +365,15 @@ impl Project {
 }
 
 impl Setup {
-    fn load(options: Options, files: &mut Files) -> Setup {
-        let (options, mut problems) = (Arc::new(options), Vec::new());
-        let project_file = files.open(&options.project_dir.join(PROJECT_FILE));
+    fn load(mut options: Options, files: &mut Files) -> Setup {
+        let [project_file, dotenv, selectors, dependencies] =
+            [PROJECT_FILE, ".env", "selectors.yml", "dependencies.yml"]
+                .map(|name| files.open(&options.project_dir.join(name)));
+        let mut problems = Vec::new();
+        options.dotenv = Arc::default();
+        let outer = |name: &str| options.env_var(name);
+        options.dotenv = dotenv::read(&dotenv, project_file.start(), outer, &mut problems).into();
+        let options = Arc::new(options);
         let written = project_file.yaml();
         let target = Target::load(&options, files, written.as_ref().unwrap_or(&Value::NULL));
         let root = Package::load(&options, &target, files, &options.project_dir, &mut problems);
@@ -348,6 +389,19 @@ impl Setup {
                 Err(problem) => problems.push(problem),
             }
         }
-        Setup { options, target, packages, fatal, problems }
+        let (selectors, dependencies) = (selectors.id, dependencies.id);
+        let (upstreams, state, deferred) = Default::default();
+        Setup {
+            options,
+            target,
+            packages,
+            fatal,
+            problems,
+            selectors,
+            dependencies,
+            upstreams,
+            state,
+            deferred,
+        }
     }
 }

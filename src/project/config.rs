@@ -36,6 +36,19 @@ impl Config {
         self.entry(key).map(|(_, value)| value)
     }
 
+    pub(super) fn entries(&self) -> &[(Value, Value)] {
+        &self.entries
+    }
+
+    /// What the `config()` calls of a node say, and nothing else. The first is taken as it is.
+    pub(super) fn of_calls(calls: &[Value]) -> Config {
+        let first = calls.first().map_or(&[][..], Value::entries).iter();
+        let entries = first.map(|(key, value)| (hyphenated(key.clone()), value.clone())).collect();
+        let mut config = Config { entries };
+        calls.iter().skip(1).for_each(|call| config.apply(call));
+        config
+    }
+
     pub fn to_value(&self) -> Value {
         Value::map(self.entries.iter().cloned())
     }
@@ -75,11 +88,7 @@ impl Config {
     }
 
     fn set(&mut self, key: Value, new: &Value) {
-        let key = match key.as_str() {
-            Some("pre_hook") => Value::from("pre-hook").at(key.span),
-            Some("post_hook") => Value::from("post-hook").at(key.span),
-            _ => canonical(key),
-        };
+        let key = hyphenated(key);
         let name = key.as_str().unwrap_or_default();
         let old = self.get(name).unwrap_or(&Value::NULL);
         let merged = match name {
@@ -120,6 +129,14 @@ pub(super) fn project_entries<'a>(
             None => value.as_map().is_none().then(|| (key.clone(), value)),
         }
     })
+}
+
+fn hyphenated(key: Value) -> Value {
+    match key.as_str() {
+        Some("pre_hook") => Value::from("pre-hook").at(key.span),
+        Some("post_hook") => Value::from("post-hook").at(key.span),
+        _ => canonical(key),
+    }
 }
 
 /// dbt's name for a key that BigQuery's users may spell in their own way.

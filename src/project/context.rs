@@ -1,12 +1,14 @@
 //! Answers a template's questions about the project.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use jiff::civil::DateTime;
 
-use super::{Config, Declaration, Mocks, NodeId, NodeKind, Package, Project, generic};
-use crate::base::{Code, Diagnostic, Reference, Relation, Span, Value};
+use super::config::updated;
+use super::{Config, Mocks, NodeId, NodeKind, Package, Project, generic, record, state};
+use crate::base::{Code, Diagnostic, Kind, Reference, Relation, Span, Value};
 use crate::template::{Host, LogLevel, Phase, Rendered, Scope, Warehouse};
 
 /// The host of every template outside YAML.
@@ -38,6 +40,8 @@ pub struct Surroundings {
     pub mocks: Option<Arc<Mocks>>,
     /// The start and the end of the batch of a `microbatch` model, in UTC.
     pub window: Option<(DateTime, DateTime)>,
+    /// The unique ids of the command's nodes. Without them nothing is deferred.
+    pub selected: Option<Arc<BTreeSet<Arc<str>>>>,
 }
 
 type Log = Arc<dyn Fn(LogLevel, &str) + Send + Sync>;
@@ -123,6 +127,51 @@ impl Context {
         self.surroundings.mocks.as_ref()?.overridden(section, name)
     }
 
+    /// Under `--defer`, the table of the earlier manifest stands in for one that is not built here.
+    fn relation(&self, id: NodeId) -> Result<Relation, String> {
+        let (node, unique_id) = (self.project.node(id), &self.project.declaration(id).unique_id);
+        let Some(selected) = &self.surroundings.selected else { return Ok(node.relation.clone()) };
+        let earlier = self.project.deferred_to()?.and_then(|it| it.nodes.get(&**unique_id));
+        let Some(table) = earlier.and_then(state::table_of) else {
+            return Ok(node.relation.clone());
+        };
+        let is_favored = self.project.options().invocation.state.is_favored;
+        let is_deferred = match (selected.contains(unique_id), self.warehouse()) {
+            (false, _) if is_favored => true,
+            (_, Some(warehouse)) => warehouse.describe(&node.table())?.is_none(),
+            (is_selected, None) => !is_selected,
+        };
+        let parts =
+            if is_deferred { Relation::from(table).parts } else { node.relation.parts.clone() };
+        Ok(Relation { parts, ..node.relation.clone() })
+    }
+
+    /// `model`.
+    fn model(&self, Subject { id, config, this }: &Subject) -> Value {
+        if self.phase == Phase::Parse {
+            return record::while_parsing(
+                &self.project,
+                self.project.declaration(*id),
+                config,
+                this,
+            );
+        }
+        let batch = self.surroundings.window.map(|(start, end)| {
+            let format = match config.get("batch_size").and_then(Value::as_str) {
+                Some("year") => "%Y",
+                Some("month") => "%Y%m",
+                Some("hour") => "%Y%m%dT%H",
+                _ => "%Y%m%d",
+            };
+            Value::map([
+                ("id", start.strftime(format).to_string().into()),
+                ("event_time_start", Kind::Timestamp(start).into()),
+                ("event_time_end", Kind::Timestamp(end).into()),
+            ])
+        });
+        updated(&self.project.describe(*id), &Value::map(batch.map(|it| ("batch", it))))
+    }
+
     fn marks_relations(&self) -> bool {
         self.subject.as_ref().is_some_and(|Subject { config, .. }| {
             let is_fan_out = matches!(config.materialized(), Some("incremental_ext" | "script"));
@@ -157,7 +206,9 @@ impl Host for Context {
             return Ok(Relation { filter, ..Relation::cte(node.cte_name()) });
         }
         let marker = self.marks_relations().then(|| marker(reference));
-        Ok(Relation { marker, filter, ..node.relation.clone() })
+        let relation =
+            self.relation(id).map_err(|why| Diagnostic::new(Code::RunFailed, at, why))?;
+        Ok(Relation { marker, filter, ..relation })
     }
 
     fn var(&self, name: &str) -> Option<Value> {
@@ -195,9 +246,21 @@ impl Host for Context {
             ("schema", Some(subject)) => subject.this.parts[1].clone().into(),
             ("database", None) => target.project.clone().into(),
             ("schema", None) => target.dataset.clone().into(),
-            ("model", Some(Subject { id, config, this })) => {
-                describe(&self.project, self.project.declaration(*id), config, this)
+            ("model", Some(subject)) => self.model(subject),
+            ("graph", _) if self.phase == Phase::Compile => self.project.graph().clone(),
+            ("selected_resources", _) => {
+                Value::list(self.surroundings.selected.as_ref()?.iter().cloned())
             }
+            ("dbt_metadata_envs", _) => {
+                let variables = self.project.options().custom_env().into_iter();
+                Value::map(variables.map(|(name, value)| (name, value.into())))
+            }
+            ("config.dependencies", _) => Value::map(self.project.packages().iter().map(|it| {
+                (
+                    it.name.clone(),
+                    Value::map([("version", it.settings.get("version").cloned().into())]),
+                )
+            })),
             // What `on-run-end` sees, where nothing has run.
             ("results" | "schemas" | "database_schemas", Some(subject))
                 if self.project.kind(subject.id) == NodeKind::Operation =>
@@ -223,12 +286,6 @@ impl Host for Context {
 }
 
 impl Project {
-    /// A node as templates see it.
-    pub fn describe(self: &Arc<Project>, id: NodeId) -> Value {
-        let node = self.node(id);
-        describe(self, self.declaration(id), &node.config, &node.relation)
-    }
-
     /// The maps of vars that the nodes of `package` see, the strongest first.
     pub(super) fn vars_for<'a>(&'a self, package: &'a Package) -> impl Iterator<Item = &'a Value> {
         self.root().vars_for(&package.name).chain(package.vars_for(&package.name))
@@ -257,31 +314,4 @@ fn marker(reference: &Reference) -> Arc<str> {
         words.filter(|word| !word.is_empty()).join("_").trim_matches('_').to_owned()
     };
     format!("{kind}:{}", parts.into_iter().flatten().map(clean).join(":")).into()
-}
-
-/// The node as templates see it, in `model` and in the macros that name relations.
-pub(super) fn describe(
-    project: &Project,
-    node: &Declaration,
-    config: &Config,
-    this: &Relation,
-) -> Value {
-    let [database, schema, alias] = this.parts.clone();
-    let configured = |key, default| config.get(key).cloned().unwrap_or(default);
-    Value::map([
-        ("name", node.name.clone().into()),
-        ("resource_type", node.kind.as_str().into()),
-        ("package_name", node.package.name.clone().into()),
-        ("unique_id", node.unique_id.clone().into()),
-        ("fqn", Value::list(node.fqn.iter().cloned())),
-        ("path", node.path.clone().into()),
-        ("original_file_path", project.path_in(&node.package, node.span.file).into()),
-        ("database", database.into()),
-        ("schema", schema.into()),
-        ("alias", alias.into()),
-        ("version", node.version.as_ref().map(|it| it.own.clone()).into()),
-        ("tags", configured("tags", Value::list::<Value>([]))),
-        ("meta", configured("meta", Value::map::<Value>([]))),
-        ("config", config.to_value()),
-    ])
 }

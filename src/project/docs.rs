@@ -26,6 +26,12 @@ pub(super) struct Docs {
     pub(super) problems: Vec<Diagnostic>,
 }
 
+impl Doc {
+    pub(super) fn unique_id(&self) -> String {
+        ["doc", &self.package.name, &self.name].join(".")
+    }
+}
+
 impl Project {
     pub fn docs(&self) -> &[Doc] {
         &self.doc_index().all
@@ -50,7 +56,8 @@ impl Project {
         id: NodeId,
         entry: &Value,
     ) -> Result<Arc<str>, Diagnostic> {
-        self.described(&self.declaration(id).package, entry)
+        let package = &self.declaration(id).package;
+        entry.get("description").map_or(Ok(Arc::default()), |written| self.prose(package, written))
     }
 
     /// What is wrong with the descriptions of a node and of its columns.
@@ -62,12 +69,12 @@ impl Project {
         entries.filter_map(|entry| self.description(id, entry).err()).collect()
     }
 
-    pub(super) fn described(
+    /// Renders a description.
+    pub(super) fn prose(
         self: &Arc<Project>,
         package: &Arc<Package>,
-        entry: &Value,
+        written: &Value,
     ) -> Result<Arc<str>, Diagnostic> {
-        let Some(written) = entry.get("description") else { return Ok(Arc::default()) };
         let Some(code) = written.as_str().filter(|it| template::has_jinja(it)) else {
             return Ok(text(written));
         };

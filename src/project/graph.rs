@@ -42,6 +42,16 @@ impl Graph {
         Graph { parents, children }
     }
 
+    /// `id` and its ancestors, the nearest first, found on this thread alone.
+    pub(super) fn ancestry(project: &Arc<Project>, id: NodeId) -> Vec<NodeId> {
+        let (mut found, mut next) = (indexmap::IndexSet::from([id]), 0);
+        while let Some(&id) = found.get_index(next) {
+            found.extend(project.parents(id));
+            next += 1;
+        }
+        found.into_iter().collect()
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = NodeId> {
         self.parents.keys().copied().sorted()
     }

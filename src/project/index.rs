@@ -60,6 +60,9 @@ impl Index {
             index.declare_hooks(package);
         }
         entries::read(&mut index, project);
+        for declaration in project.upstreams().iter().flat_map(|it| it.declarations()) {
+            index.declare(declaration);
+        }
         for (place, (site, _)) in index.tests.iter().enumerate() {
             let id = NodeId((index.declarations.len() + place) as u32);
             index.by_file.entry(site.file()).or_default().push(id);

@@ -137,6 +137,12 @@ impl Project {
     }
 
     fn not_found(self: &Arc<Project>, reference: &Reference, at: Span) -> Diagnostic {
+        if let Reference::Ref { package: Some(package), .. } = reference
+            && let Some(upstream) = self.upstreams().iter().find(|it| it.package.name == *package)
+            && let Some(problem) = upstream.out_of_reach(at)
+        {
+            return problem;
+        }
         if let Some(disabled) = self.candidates(reference).next() {
             let enabled = self.node(disabled).config.get("enabled");
             return Diagnostic::new(code(reference), at, format!("`{reference}` is disabled"))
@@ -233,7 +239,8 @@ fn code(reference: &Reference) -> Code {
 fn is_in_reach(reference: &Reference, node: &Declaration) -> bool {
     match reference {
         Reference::Ref { package, .. } => {
-            node.kind.is_refable() && package.as_ref().is_none_or(|it| *it == node.package.name)
+            node.kind.is_refable()
+                && package.as_ref().map_or(!node.is_upstream(), |it| *it == node.package.name)
         }
         Reference::Source { source, .. } => node.source_name() == Some(source),
     }

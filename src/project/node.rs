@@ -67,6 +67,8 @@ pub enum Definition {
     Generic(Box<GenericTest>),
     /// Its entry in a properties file is all that there is.
     Entry,
+    /// A model of a project in `dependencies.yml`, of which only the table is known.
+    Upstream(Box<Relation>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -140,6 +142,18 @@ impl NodeKind {
         ]
     };
 
+    /// The words of `--resource-type`, which may also be `default` or `all`.
+    pub fn parse_list(text: &str) -> Result<Vec<NodeKind>, String> {
+        let kinds = |word: &str| match word {
+            "all" => Ok(NodeKind::ALL.to_vec()),
+            "default" => {
+                Ok(NodeKind::ALL.into_iter().filter(|&it| it != NodeKind::Analysis).collect())
+            }
+            _ => word.parse().map(|kind| vec![kind]),
+        };
+        Ok(text.split_whitespace().map(kinds).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
     /// dbt's `resource_type`.
     pub fn as_str(self) -> &'static str {
         self.names().0
@@ -184,6 +198,17 @@ impl NodeKind {
     }
 }
 
+impl std::str::FromStr for NodeKind {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<NodeKind, String> {
+        NodeKind::ALL.into_iter().find(|kind| kind.as_str() == text).ok_or_else(|| {
+            let known = NodeKind::ALL.map(NodeKind::as_str).join(", ");
+            format!("`{text}` is no resource type: they are {known}")
+        })
+    }
+}
+
 impl RunHook {
     /// Its key in `dbt_project.yml`.
     pub fn as_str(self) -> &'static str {
@@ -195,6 +220,15 @@ impl RunHook {
 }
 
 impl Version {
+    /// As numbers if both are, and else as text.
+    pub(super) fn order(a: &Value, b: &Value) -> std::cmp::Ordering {
+        let (a, b) = (a.to_string(), b.to_string());
+        match (a.parse::<f64>(), b.parse::<f64>()) {
+            (Ok(a), Ok(b)) => a.total_cmp(&b),
+            _ => a.cmp(&b),
+        }
+    }
+
     pub fn is_latest(&self) -> bool {
         self.own.to_string() == self.latest.to_string()
     }
@@ -204,6 +238,11 @@ impl Declaration {
     pub fn is_python(&self) -> bool {
         matches!(self.definition, Definition::File)
             && self.path.rsplit('.').next().is_some_and(|it| it.eq_ignore_ascii_case("py"))
+    }
+
+    /// Whether another project builds it.
+    pub fn is_upstream(&self) -> bool {
+        matches!(self.definition, Definition::Upstream(_))
     }
 
     /// The name of a source table's source.

@@ -22,6 +22,8 @@ pub struct Options {
     pub vars: Vars,
     /// Set on top of the process's environment.
     pub env: Arc<BTreeMap<String, String>>,
+    /// What `.env` sets beneath both. Loading fills this in.
+    pub dotenv: Arc<BTreeMap<String, String>>,
     pub threads: Option<usize>,
     /// The Google Cloud project for a target that names none.
     pub default_project: Option<Arc<str>>,
@@ -62,6 +64,19 @@ pub struct Invocation {
     /// dbt's name for the command, such as `run`.
     pub which: String,
     pub full_refresh: bool,
+    #[serde(default)]
+    pub state: State,
+}
+
+/// `--state`, `--defer` and their kin. A relative directory starts from the project's.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct State {
+    pub directory: Option<PathBuf>,
+    pub defer: bool,
+    /// For `defer` alone, in place of `directory`.
+    pub defer_directory: Option<PathBuf>,
+    /// Whether to defer an unselected node even if this target has its table.
+    pub is_favored: bool,
 }
 
 impl Options {
@@ -74,6 +89,7 @@ impl Options {
             target_path: None,
             vars: Vars::default(),
             env: Arc::default(),
+            dotenv: Arc::default(),
             threads: None,
             default_project: None,
             invocation,
@@ -81,7 +97,18 @@ impl Options {
     }
 
     pub fn env_var(&self, name: &str) -> Option<String> {
-        self.env.get(name).cloned().or_else(|| std::env::var(name).ok())
+        let set = self.env.get(name).cloned().or_else(|| std::env::var(name).ok());
+        set.or_else(|| self.dotenv.get(name).cloned())
+    }
+
+    /// The variables `DBT_ENV_CUSTOM_ENV_*`, which are meant for artifacts, without that prefix.
+    pub fn custom_env(&self) -> BTreeMap<String, String> {
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let names = names.chain(self.env.keys().chain(self.dotenv.keys()).cloned());
+        let entry = |name: String| {
+            Some((name.strip_prefix("DBT_ENV_CUSTOM_ENV_")?.to_owned(), self.env_var(&name)?))
+        };
+        names.filter_map(entry).collect()
     }
 }
 
@@ -94,6 +121,7 @@ impl Invocation {
             started_at: now.round(jiff::Unit::Microsecond).unwrap_or(now),
             which: which.to_owned(),
             full_refresh: false,
+            state: State::default(),
         }
     }
 

@@ -17,6 +17,8 @@ pub struct Package {
     pub is_root: bool,
     /// `dbt_project.yml`, rendered but for its vars and hooks.
     pub settings: Value,
+    /// The same, unrendered.
+    pub(super) written: Value,
     pub resources: Vec<Resource>,
 }
 
@@ -93,6 +95,7 @@ impl Package {
             directory: directory.to_owned(),
             is_root: directory == options.project_dir,
             settings,
+            written,
             resources: Vec::new(),
         };
         package.resources = package.list(files);
@@ -106,8 +109,14 @@ impl Package {
             directory: directory.into(),
             is_root: true,
             settings: Value::NULL,
+            written: Value::NULL,
             resources,
         }
+    }
+
+    /// dbt's `project_id`.
+    pub fn hashed_name(&self) -> String {
+        super::python::md5(&self.name)
     }
 
     fn list(&self, files: &mut Files) -> Vec<Resource> {

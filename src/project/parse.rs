@@ -35,6 +35,10 @@ pub(super) fn node(project: &Arc<Project>, id: NodeId) -> Node {
     };
     let mut parser = Parser { project, id, declaration, node };
     parser.node.properties = parser.render_properties(&declaration.properties);
+    if let Definition::Upstream(relation) = &declaration.definition {
+        parser.node.config = Config::defaults(NodeKind::Model);
+        return Node { relation: (**relation).clone(), ..parser.node };
+    }
     match declaration.kind {
         NodeKind::Source => parser.source(),
         kind if kind.has_code() || kind == NodeKind::Seed => parser.built_node(),
@@ -72,6 +76,7 @@ impl Parser<'_> {
         let template = match definition {
             _ if *kind == NodeKind::Seed => return Ok(()),
             _ if self.declaration.is_python() => return self.read_python(),
+            Definition::Upstream(_) => return Ok(()),
             Definition::Generic(test) => return self.render_test(test),
             Definition::File => file.template().clone()?,
             Definition::Block(block) => Template::compile(

@@ -54,14 +54,19 @@ impl Target {
             let rendered = renderer.render(value, &|_| false, &mut errors);
             errors.into_iter().next().map_or(Ok(rendered), Err)
         };
-        let given = |name: &Option<String>| name.as_deref().map(Value::from);
-        let profile_name = given(&options.profile)
+        let given = |name: &Option<String>, variable| {
+            name.clone()
+                .or_else(|| options.env_var(variable))
+                .filter(|it| !it.is_empty())
+                .map(Value::from)
+        };
+        let profile_name = given(&options.profile, "DBT_PROFILE")
             .or_else(|| project.get("profile").and_then(|name| render(name).ok()))
             .unwrap_or(Value::NULL);
         let profiles = if file.exists() { file.yaml().clone() } else { Ok(Value::NULL) };
         let profile = profiles.map(|it| it.get(&profile_name.to_string()).cloned());
         let written_name = profile.as_ref().ok().and_then(|it| it.as_ref()?.get("target"));
-        let name = given(&options.target).or_else(|| render(written_name?).ok());
+        let name = given(&options.target, "DBT_TARGET").or_else(|| render(written_name?).ok());
 
         let has_profile = !matches!(profile, Ok(None));
         let name = name.unwrap_or_else(|| if has_profile { "default" } else { "dev" }.into());
@@ -120,7 +125,8 @@ impl Target {
 }
 
 fn profiles_path(options: &Options) -> PathBuf {
-    if let Some(directory) = &options.profiles_dir {
+    let from_env = || Some(options.project_dir.join(options.env_var("DBT_PROFILES_DIR")?));
+    if let Some(directory) = options.profiles_dir.clone().or_else(from_env) {
         return directory.join(PROFILES_FILE);
     }
     let beside = [Some(options.project_dir.clone()), std::env::current_dir().ok()];

@@ -10,6 +10,8 @@ use crate::base::{Code, Diagnostic, FileId, Kind, Moment, Span, Value};
 use crate::template::{self, Host, Phase, Scope, Template};
 
 pub fn parse(text: &str, file: FileId) -> Result<Value, Diagnostic> {
+    // As in dbt, so that a block of text at the end of a file has no last line break.
+    let text = text.trim_end();
     let reader = Reader { text, file };
     let mut yaml =
         Yaml::from_str(text, |_, _, _| DuplicateKey::Overwrite).map_err(|it| reader.error(&it))?;

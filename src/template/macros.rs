@@ -184,6 +184,29 @@ impl Macros {
         }
     }
 
+    /// The macros that the text of `caller` calls, on any of its branches.
+    pub fn called_by(&self, caller: &Macro) -> Vec<&Arc<Macro>> {
+        if let Some(implementation) = &caller.dispatches_to {
+            let bare = without_prefix(&implementation.name).unwrap_or_default();
+            return Vec::from_iter(self.dispatch(&self.root, bare, Some(BUILT_IN_PACKAGE)));
+        }
+        let called = |(path, arguments): (&str, &str)| match path.rsplit_once('.') {
+            Some(("adapter", "dispatch")) => {
+                let arguments = arguments.split(')').next()?;
+                let mut strings = arguments.split(['\'', '"']).skip(1).step_by(2);
+                let (first, second) = (strings.next()?, strings.next());
+                match arguments.trim_start().starts_with("macro_namespace") {
+                    true => self.dispatch(&caller.package, second?, Some(first)),
+                    false => self.dispatch(&caller.package, first, second),
+                }
+            }
+            Some((package, name)) => self.get(package, name),
+            None => self.resolve(&caller.package, path),
+        };
+        let body = &caller.file_text[caller.block.body.range];
+        super::syntax::calls(body).filter_map(called).unique_by(|it| Arc::as_ptr(it)).collect()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Macro>> {
         self.packages.values().chain([&*BUILT_IN]).flat_map(Package::values)
     }

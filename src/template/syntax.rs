@@ -10,6 +10,8 @@ mod lower;
 mod prepare;
 mod scan;
 
+pub(super) use scan::calls;
+
 use std::sync::Arc;
 
 use minijinja::machinery::{self, Instructions};

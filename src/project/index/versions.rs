@@ -1,7 +1,5 @@
 //! Splits the entry of a versioned model into one for each version.
 
-use std::cmp::Ordering;
-
 use super::Entry;
 use crate::base::{Code, Diagnostic, Value};
 use crate::project::Version;
@@ -27,7 +25,7 @@ pub(super) fn of(entry: &Entry, renderer: &Renderer, problems: &mut Vec<Diagnost
             ),
         }
     }
-    let highest = versions.iter().map(|(own, _)| own).max_by(|a, b| compare(a, b));
+    let highest = versions.iter().map(|(own, _)| own).max_by(|a, b| Version::order(a, b));
     let named = model.get("latest_version").map(|it| renderer.render(it, &|_| false, problems));
     let latest = named.or(highest.cloned()).unwrap_or(Value::NULL);
     if !latest.is_null() && versions.iter().all(|(own, _)| own.to_string() != latest.to_string()) {
@@ -53,14 +51,6 @@ pub(super) fn includes(filter: &Value, item: &Value) -> bool {
     let is_all = |list: &Value| matches!(list.as_str(), Some("*" | "all"));
     filter.get("include").is_none_or(|it| is_all(it) || has(it))
         && !filter.get("exclude").is_some_and(has)
-}
-
-fn compare(a: &Value, b: &Value) -> Ordering {
-    let (a, b) = (a.to_string(), b.to_string());
-    match (a.parse::<f64>(), b.parse::<f64>()) {
-        (Ok(a), Ok(b)) => a.total_cmp(&b),
-        _ => a.cmp(&b),
-    }
 }
 
 fn inherited(model: &Value, version: &Value) -> Value {

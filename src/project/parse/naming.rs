@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Parser;
 use crate::base::{Kind, Value};
-use crate::project::context::describe;
+use crate::project::record::while_parsing;
 use crate::project::{Context, NodeKind, Package};
 use crate::template::{BUILT_IN_PACKAGE, Macro, Unknown};
 
@@ -82,9 +82,12 @@ impl<'a> Parser<'a> {
             && *namer.package != *BUILT_IN_PACKAGE;
         let node = match is_unused {
             true => Value::NULL,
-            false => {
-                describe(self.project, self.declaration, &self.node.config, &self.node.relation)
-            }
+            false => while_parsing(
+                self.project,
+                self.declaration,
+                &self.node.config,
+                &self.node.relation,
+            ),
         };
         let span = custom.span.or(self.declaration.span);
         let named = namer.call(&[custom, node], &[], &Context::naming(self.project, package));

@@ -171,3 +171,15 @@ pub(super) fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
         at += 2;
     }
 }
+
+/// The dotted name before each opening bracket in the tags of `text`, and the rest of its tag.
+pub(in crate::template) fn calls(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let is_code = |tag: &Tag| matches!(tag.kind, TagKind::Expression | TagKind::Statement);
+    Tags::new(text).filter(is_code).map(|tag| &text[tag.inner]).flat_map(|code| {
+        memchr::memchr_iter(b'(', code.as_bytes()).filter_map(move |at| {
+            let before = code[..at].trim_end();
+            let rest = before.trim_end_matches(|c: char| c.is_alphanumeric() || "_.".contains(c));
+            (rest.len() < before.len()).then(|| (&before[rest.len()..], &code[at + 1..]))
+        })
+    })
+}
