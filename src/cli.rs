@@ -6,6 +6,7 @@ mod debug;
 mod emulator;
 mod findings;
 mod lsp;
+mod manifest;
 mod preview;
 mod progress;
 mod run;
@@ -56,6 +57,13 @@ enum Command {
     RunOperation(run::OperationArguments),
     /// Print the first rows of a model's query, or of any query
     Show(show::Arguments),
+    /// Write manifest.json
+    Parse(manifest::ParseArguments),
+    /// Write the SQL of nodes, with its templates rendered
+    Compile(manifest::CompileArguments),
+    /// List nodes
+    #[command(visible_alias = "list")]
+    Ls(manifest::ListArguments),
     /// Test the profile and the connection
     Debug(debug::Arguments),
     /// Keep the local emulator running until Ctrl-C, so that `--local` commands start at once
@@ -113,6 +121,9 @@ impl Command {
             Command::RunOperation(arguments) => run::operation(&arguments),
             Command::Show(arguments) => show::run(&arguments),
             Command::Emulator(arguments) => emulator::run(&arguments),
+            Command::Parse(arguments) => manifest::parse(&arguments),
+            Command::Compile(arguments) => manifest::compile(&arguments),
+            Command::Ls(arguments) => manifest::list(&arguments),
             Command::Debug(arguments) => debug::run(&arguments),
             Command::Lsp(_) => lsp::run(),
         }

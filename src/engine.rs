@@ -5,6 +5,7 @@
 
 mod attempt;
 mod budget;
+mod compile;
 mod estimate;
 mod event;
 mod journal;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+pub use compile::{Compilation, parse};
 pub use estimate::{Cost, CostLine, Exactness};
 pub use event::{Event, NodeReport, Report, SetReport, SetState, Status, Tally};
 pub use session::Session;
@@ -35,7 +37,7 @@ use crate::base::{Code, Diagnostic, Span, Value};
 use crate::check;
 use crate::plan::{self, Backfill, Online, Preview, PreviewOptions};
 use crate::project::{Context, NodeId, NodeKind, Project, RunHook, Selection};
-use crate::template::Rendered;
+use crate::template::{LogLevel, Rendered};
 use journal::Journal;
 
 /// Templates recurse, so every thread that renders one needs this much stack.
@@ -143,11 +145,18 @@ impl Engine {
     /// Builds the selected nodes, unless one of them is in error.
     pub fn run(&self, analysis: &Analysis, request: &Request) -> Result<Report, Refusal> {
         let project = analysis.project();
-        let mut ids = request.selection.resolve(project).map_err(Refusal::usage)?;
-        ids.retain(|&id| request.command.takes(project.kind(id)));
+        let selected = request.selection.of_kinds(project, |kind| request.command.takes(kind));
+        let selected = selected.map_err(Refusal::usage)?;
+        for message in &selected.warnings().collect::<Vec<_>>() {
+            if request.warn_error {
+                return Err(Refusal::usage(message));
+            }
+            (self.observer)(Event::Message { node: "", level: LogLevel::Warning, message });
+        }
+        let mut ids = selected.ids;
         ids.retain(|&id| match project.kind(id) {
             NodeKind::Source => plan::has_freshness(project.node(id)),
-            _ => !project.node(id).is_ephemeral(),
+            _ => !project.node(id).is_ephemeral() && !project.is_empty(id),
         });
         admit(analysis, &ids, &request.backfill)?;
         if ids.is_empty() {
@@ -170,7 +179,7 @@ impl Engine {
     /// texts, and whatever of those the user has set anew.
     pub fn retry(&self, project: &Arc<Project>, selection: &Selection) -> Result<Report, Refusal> {
         let wanted = match selection.select[..] {
-            [] => Vec::new(),
+            [] if selection.selector.is_none() => Vec::new(),
             _ => selection.resolve(project).map_err(Refusal::usage)?,
         };
         let wanted: Vec<&str> =

@@ -8,6 +8,7 @@ pub mod config;
 pub mod engine;
 pub mod ide;
 pub mod lsp;
+pub mod manifest;
 pub mod plan;
 pub mod project;
 pub mod sql;

@@ -11,7 +11,7 @@ use crate::analysis::Analysis;
 use crate::engine::Refusal;
 use crate::plan::{Backfill, RangeArgument, SetArgument};
 use crate::project::{
-    Invocation, NodeId, NodeKind, Options, PROJECT_FILE, Project, Selection, Vars,
+    Indirect, Invocation, NodeId, NodeKind, Options, PROJECT_FILE, Project, Selection, State, Vars,
 };
 
 /// Flags of dbt's that any command takes, before or after its name, so that scripts keep working.
@@ -59,6 +59,28 @@ pub(super) struct ProjectArguments {
     /// Print only errors, and what the command is for
     #[arg(short, long, env = "DBT_QUIET", value_parser = FalseyValueParser::new())]
     pub(super) quiet: bool,
+    #[command(flatten)]
+    state: StateArguments,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "State")]
+struct StateArguments {
+    /// The artifacts of an earlier invocation, for `state:`, `result:` and `--defer`
+    #[arg(long, env = "DBT_STATE", value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// Read the tables of that manifest in place of those that this target lacks
+    #[arg(long, env = "DBT_DEFER", value_parser = FalseyValueParser::new())]
+    defer: bool,
+    /// Do not defer, whatever DBT_DEFER says
+    #[arg(long)]
+    no_defer: bool,
+    /// Another directory for `--defer` alone
+    #[arg(long, env = "DBT_DEFER_STATE", value_name = "DIR")]
+    defer_state: Option<PathBuf>,
+    /// Defer every unselected node, even if this target has its table
+    #[arg(long, env = "DBT_FAVOR_STATE", value_parser = FalseyValueParser::new())]
+    favor_state: bool,
 }
 
 #[derive(Args)]
@@ -70,7 +92,22 @@ pub(super) struct SelectionArguments {
     /// The nodes to leave out
     #[arg(long, num_args = 1.., value_name = "SELECTOR")]
     exclude: Vec<String>,
+    /// A selector of selectors.yml
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["select", "exclude"])]
+    selector: Option<String>,
+    /// Which tests come with the selected nodes: eager, cautious, buildable or empty
+    #[arg(long, env = "DBT_INDIRECT_SELECTION", value_name = "MODE")]
+    indirect_selection: Option<Indirect>,
+    /// Take only these kinds of node, such as `model` or `test`
+    #[arg(long, alias = "resource-types", env = "DBT_RESOURCE_TYPES", num_args = 1.., value_name = "TYPE", value_parser = NodeKind::parse_list)]
+    resource_type: Vec<Kinds>,
+    /// Leave out these kinds
+    #[arg(long, alias = "exclude-resource-types", env = "DBT_EXCLUDE_RESOURCE_TYPES", num_args = 1.., value_name = "TYPE", value_parser = NodeKind::parse_list)]
+    exclude_resource_type: Vec<Kinds>,
 }
+
+/// One word may stand for several.
+type Kinds = Vec<NodeKind>;
 
 #[derive(Args)]
 #[command(next_help_heading = "Backfill")]
@@ -112,7 +149,13 @@ impl Manners {
 impl ProjectArguments {
     /// `which` is dbt's name for the command.
     pub(super) fn load(&self, which: &str, full_refresh: bool) -> Result<&'static Analysis, Exit> {
-        let options = self.options(Invocation { full_refresh, ..Invocation::new(which) })?;
+        let state = State {
+            directory: self.state.state.clone(),
+            defer: self.state.defer && !self.state.no_defer,
+            defer_directory: self.state.defer_state.clone(),
+            is_favored: self.state.favor_state,
+        };
+        let options = self.options(Invocation { full_refresh, state, ..Invocation::new(which) })?;
         let project = Project::load(options);
         let target = project.target();
         // Without the target that was asked for, every table would have another name.
@@ -150,7 +193,14 @@ impl ProjectArguments {
 
 impl SelectionArguments {
     pub(super) fn selection(&self) -> Selection {
-        Selection { select: self.select.clone(), exclude: self.exclude.clone() }
+        Selection {
+            select: self.select.clone(),
+            exclude: self.exclude.clone(),
+            selector: self.selector.clone(),
+            indirect: self.indirect_selection,
+            kinds: self.resource_type.concat(),
+            excluded_kinds: self.exclude_resource_type.concat(),
+        }
     }
 }
 
@@ -179,7 +229,8 @@ pub(super) fn one_node(analysis: &Analysis, selector: &str) -> Result<NodeId, Ex
         Some(file) => project.nodes_in(file.id).to_vec(),
         None => {
             let selection = Selection { select: vec![selector.to_owned()], ..Selection::default() };
-            selection.resolve(project).map_err(|error| usage(error, "name one model"))?
+            let selected = selection.of_kinds(project, NodeKind::is_refable);
+            selected.map_err(|error| usage(error, "name one model"))?.ids
         }
     };
     match ids.into_iter().filter(is_built).collect::<Vec<_>>()[..] {

@@ -275,11 +275,11 @@ impl Site for Live<'_> {
     }
 
     fn compile(&mut self, id: NodeId, surroundings: Surroundings) -> plan::Result<Compiled> {
-        let Surroundings { warehouse, log, .. } = self.surroundings.clone();
+        let Surroundings { warehouse, log, selected, .. } = self.surroundings.clone();
         let compiled = analysis::compile(
             self.session().analysis.project(),
             id,
-            &Surroundings { warehouse, log, ..surroundings },
+            &Surroundings { warehouse, log, selected, ..surroundings },
         );
         node::runnable(compiled).map_err(|mut errors| errors.swap_remove(0))
     }

@@ -78,7 +78,10 @@ pub(super) fn write(session: &Session, report: &Report) -> anyhow::Result<()> {
             "full_refresh": options.invocation.full_refresh,
         }),
     };
-    project.write_artifact("run_results.json", &results)
+    project.write_artifact("run_results.json", &results)?;
+    let compiled = report.nodes.iter().filter(|node| node.kind.has_code());
+    let compiled = compiled.filter_map(|node| Some((node.id, node.compiled_code.as_deref()?)));
+    crate::manifest::write(project, &compiled.collect())
 }
 
 fn freshness(project: &Arc<Project>, source: &NodeReport) -> Json {

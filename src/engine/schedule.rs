@@ -20,6 +20,10 @@ pub(super) fn run(
 ) -> Result<Report, Refusal> {
     let (project, started) = (session.analysis.project(), Instant::now());
     let (target, local) = (&project.target().name, session.engine.local);
+    session.selected.get_or_init(|| match journal {
+        Some(journal) => Arc::new(journal.header().nodes.iter().cloned().collect()),
+        None => Arc::new(ids.iter().map(|&id| project.declaration(id).unique_id.clone()).collect()),
+    });
     session.emit(Event::RunStarted { nodes: ids.len(), target, local });
     let mut schedule = Schedule { session, nodes: Vec::with_capacity(ids.len()) };
     let may_go_on = schedule.hooks(RunHook::Start, Globals::new())

@@ -1,5 +1,6 @@
 //! One command's connection to its warehouse, and what its nodes share.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -24,6 +25,8 @@ pub struct Session {
     /// Cancelled with the engine's token, or by `--fail-fast`.
     pub(super) stop: CancellationToken,
     pub(super) budget: Option<Budget>,
+    /// The unique ids of the nodes of the run, or of the run that is being retried.
+    pub(super) selected: OnceLock<Arc<BTreeSet<Arc<str>>>>,
     limiters: Mutex<FxHashMap<TableName, Arc<Limiter>>>,
     locations: Mutex<FxHashMap<[Arc<str>; 2], Arc<Location>>>,
     _emulator: Option<Emulator>,
@@ -80,6 +83,7 @@ impl Session {
             request: request.clone(),
             stop: engine.cancel.child_token(),
             budget: request.max_bytes.map(Budget::new),
+            selected: OnceLock::new(),
             limiters: Mutex::default(),
             locations: Mutex::default(),
             _emulator: emulator,

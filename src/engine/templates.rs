@@ -18,10 +18,12 @@ use crate::template::{Response, Warehouse};
 use crate::warehouse::Failure;
 
 pub(super) fn surroundings(sender: Sender) -> Surroundings {
+    let selected = sender.session.selected.get().cloned().unwrap_or_default();
     let logger = sender.clone();
     Surroundings {
         warehouse: Some(Arc::new(Connection::new(sender))),
         log: Some(Arc::new(move |level, message| logger.session.log(&logger.node, level, message))),
+        selected: Some(selected),
         ..Surroundings::default()
     }
 }
