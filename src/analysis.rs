@@ -5,6 +5,7 @@
 
 mod columns;
 mod compile;
+mod config;
 mod mapped;
 mod schemas;
 pub mod seed;
@@ -19,11 +20,11 @@ pub use compile::{Compiled, compile, compile_inline, compile_text};
 pub use mapped::MappedSql;
 pub use schemas::store_schemas;
 
-use crate::base::{Code, Diagnostic};
-use crate::config::{NodeConfig, Parsed, overridden_by};
+use crate::base::Code;
+use crate::config::{NodeConfig, Parsed};
 use crate::project::{NodeId, Project, Stale, Surroundings};
 use crate::sql::Columns;
-use crate::template::{BUILT_IN_PACKAGE, Macro};
+use crate::template::Macro;
 
 /// A snapshot. Cloning copies pointers, and shares all that has been computed.
 #[derive(Clone)]
@@ -104,66 +105,12 @@ impl Analysis {
 
     /// Of a node that is built: not of a source.
     pub fn config(&self, id: NodeId) -> &Parsed<NodeConfig> {
-        self.memo(id).config.get_or_init(|| {
-            let (declaration, macros) = (self.project.declaration(id), self.project.macros());
-            if declaration.is_python() {
-                let refusal = Diagnostic::new(
-                    Code::Unsupported,
-                    declaration.span,
-                    "dbt-fanout does not support Python models",
-                )
-                .help("build this node with dbt, and leave it out here with `--exclude`");
-                return Parsed { config: None, findings: vec![refusal], unknown: None };
-            }
-            let is_custom = |name: &str| {
-                // As in dbt, only the root project can replace a built-in materialization.
-                let is_built_in = crate::config::MATERIALIZATIONS.contains(&name) || matches!(name, "seed" | "snapshot" | "test");
-                let mut packages =
-                    self.project.packages().iter().filter(|it| it.is_root || !is_built_in);
-                let names = ["bigquery", "default"]
-                    .map(|adapter| format!("materialization_{name}_{adapter}"));
-                packages.any(|package| {
-                    names.iter().any(|name| macros.get(&package.name, name).is_some())
-                })
-            };
-            let node = self.project.node(id);
-            let mut parsed = NodeConfig::parse(&node.config, &node.properties, declaration.span, &is_custom);
-            let materialized = node.config.materialized().unwrap_or_default();
-            let overrides = self.overrides().iter().filter(|it| overridden_by(&it.name).contains(&materialized));
-            parsed.findings.extend(overrides.map(|it| {
-                let message = format!("dbt-fanout never calls `{}`, so it cannot build `{materialized}` nodes as dbt would", it.name);
-                Diagnostic::new(Code::Unsupported, it.block.name_span, message).help("remove this override, or build those nodes with dbt")
-            }));
-            parsed
-        })
+        let overrides = || self.overrides.get_or_init(|| config::overrides(&self.project));
+        self.memo(id).config.get_or_init(|| config::parse(&self.project, id, overrides()))
     }
 
-    /// The project's macros that take the place of one that dbt's materializations call.
-    fn overrides(&self) -> &[Arc<Macro>] {
-        self.overrides.get_or_init(|| {
-            let root = self.project.root();
-            let dispatch = root
-                .dispatch()
-                .into_iter()
-                .filter(|(namespace, _)| &**namespace == BUILT_IN_PACKAGE);
-            let searched: Vec<Arc<str>> = dispatch
-                .flat_map(|(_, order)| order)
-                .filter(|it| &**it != BUILT_IN_PACKAGE)
-                .collect();
-            let is_found = |it: &Macro| {
-                it.package == root.name
-                    || (searched.contains(&it.package) && it.name.contains("__"))
-            };
-            self.project
-                .macros()
-                .iter()
-                .filter(|it| is_found(it) && !overridden_by(&it.name).is_empty())
-                .cloned()
-                .collect()
-        })
-    }
-
-    /// The node's SQL as an ordinary run would compile it, where an incremental model's table exists.
+    /// The node's SQL as an ordinary run would compile it, where an incremental model's table
+    /// exists.
     pub fn compiled(&self, id: NodeId) -> &Compiled {
         self.memo(id).compiled.get_or_init(|| {
             let is_incremental = self.assumes_incremental(id);

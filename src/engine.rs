@@ -175,8 +175,8 @@ impl Engine {
 
     /// Goes on with the last run, or with the last that had a node of `selection`.
     ///
-    /// That run's target, vars and flags hold, so `project` gives only where things are, its unsaved
-    /// texts, and whatever of those the user has set anew.
+    /// That run's target, vars and flags hold, so `project` gives only where things are, its
+    /// unsaved texts, and whatever of those the user has set anew.
     pub fn retry(&self, project: &Arc<Project>, selection: &Selection) -> Result<Report, Refusal> {
         let wanted = match selection.select[..] {
             [] if selection.selector.is_none() => Vec::new(),

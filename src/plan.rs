@@ -7,7 +7,9 @@
 mod adapter;
 mod backfill;
 mod ddl;
+mod destination;
 mod fan;
+mod fanned;
 mod freshness;
 mod governance;
 mod incremental;
@@ -233,10 +235,10 @@ pub fn materialize(model: &Model<'_>, site: &mut dyn Site) -> Result<()> {
             incremental::plain(model, site, strategy, *on_change)
         }
         Materialization::IncrementalExt(strategy, on_change) => {
-            incremental::fanned(model, site, strategy, *on_change)
+            fanned::incremental_ext(model, site, strategy, *on_change)
         }
         Materialization::Script(fan_out) => {
-            return incremental::script(model, site, fan_out.as_ref());
+            return fanned::script(model, site, fan_out.as_ref());
         }
     }?;
     governance::publish(model, site)

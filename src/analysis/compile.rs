@@ -35,8 +35,8 @@ pub fn compile(project: &Arc<Project>, id: NodeId, surroundings: &Surroundings) 
     compiler.compiled.is_incremental = rendered.is_incremental;
     compiler.compiled.sql = compiler.with_ephemerals(rendered);
 
-    // While parsing, every `ref` stands for the node itself. So where `config()` is given SQL that may
-    // hold one, the value to use is that of this render.
+    // While parsing, every `ref` stands for the node itself. So where `config()` is given SQL that
+    // may hold one, the value to use is that of this render.
     let latest = |parsed: Option<&Value>, path: &[&str]| {
         let parsed = parsed?;
         let mut values =

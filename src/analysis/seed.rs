@@ -91,8 +91,8 @@ fn is_left_open(text: &str, last: &StringRecord, delimiter: u8) -> bool {
     records(&format!("{rest}\nnext"), delimiter).len() == 1
 }
 
-/// Drops what editors and spreadsheets leave around a table: lines of spaces, and columns at the end
-/// with neither a name nor a value.
+/// Drops what editors and spreadsheets leave around a table: lines of spaces, and columns at the
+/// end with neither a name nor a value.
 fn drop_padding(rows: &mut Vec<StringRecord>) {
     if rows[0].len() > 1 {
         rows.retain(|row| row.len() > 1 || !row[0].trim().is_empty());

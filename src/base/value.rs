@@ -112,7 +112,8 @@ impl Value {
         self.as_map().unwrap_or_default()
     }
 
-    /// The key and the value of a map's entry. An explicit null counts as absent, as it does in dbt.
+    /// The key and the value of a map's entry. An explicit null counts as absent, as it does in
+    /// dbt.
     pub fn entry(&self, key: &str) -> Option<(&Value, &Value)> {
         let (key, value) = self.entries().iter().find(|(name, _)| name.as_str() == Some(key))?;
         (!value.is_null()).then_some((key, value))

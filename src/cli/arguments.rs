@@ -216,11 +216,10 @@ impl BackfillArguments {
     }
 }
 
-/// The one model or seed that `selector` means. It may also be the path of a file.
+/// The one model, seed or snapshot that `selector` means. It may also be the path of a file.
 pub(super) fn one_node(analysis: &Analysis, selector: &str) -> Result<NodeId, Exit> {
     let project = analysis.project();
-    let is_built =
-        |&id: &NodeId| matches!(project.declaration(id).kind, NodeKind::Model | NodeKind::Seed);
+    let is_built = |&id: &NodeId| project.kind(id).is_refable();
     let paths = [
         std::path::absolute(selector).unwrap_or_default(),
         project.root().directory.join(selector),

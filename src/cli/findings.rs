@@ -140,7 +140,8 @@ pub(super) fn json(project: &Project, findings: &[Diagnostic]) -> Json {
     findings.iter().map(finding).collect()
 }
 
-/// Workflow commands. GitHub takes their paths from the repository's root, where a job usually runs.
+/// Workflow commands. GitHub takes their paths from the repository's root, where a job usually
+/// runs.
 pub(super) fn github(project: &Project, findings: &[Diagnostic]) -> String {
     let sources = Sources::of(Some(project), findings);
     let workspace = std::env::var_os("GITHUB_WORKSPACE")

@@ -224,9 +224,8 @@ impl Progress {
             return refuse(&self.project, refusal);
         }
         let (errors, exit) = refusal.into_exit();
-        emit(
-            json!({"event": "run_finished", "status": Status::Error, "errors": findings::json(&self.project, &errors)}),
-        );
+        let errors = findings::json(&self.project, &errors);
+        emit(json!({"event": "run_finished", "status": Status::Error, "errors": errors}));
         exit
     }
 
@@ -246,10 +245,13 @@ impl Progress {
         if self.format == LogFormat::Json {
             let estimate =
                 total.map(|(bytes, exactness)| json!({"bytes": bytes, "exactness": exactness}));
-            let errors = findings::json(&self.project, &errors);
-            return emit(
-                json!({"event": "run_finished", "status": report.status(), "seconds": seconds, "estimate": estimate, "errors": errors}),
-            );
+            return emit(json!({
+                "event": "run_finished",
+                "status": report.status(),
+                "seconds": seconds,
+                "estimate": estimate,
+                "errors": findings::json(&self.project, &errors),
+            }));
         }
         if report.nodes.is_empty() {
             return print(if_empty);

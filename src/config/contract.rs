@@ -18,7 +18,8 @@ pub struct Contract {
 #[derive(Debug, Clone)]
 pub struct ContractColumn {
     pub column: Column,
-    /// The type and the constraints as DDL, with the lengths and precisions that `column` leaves out.
+    /// The type and the constraints as DDL, with the lengths and precisions that `column` leaves
+    /// out.
     pub definition: String,
     pub span: Span,
 }

@@ -1,5 +1,5 @@
-//! The macros of dbt's own materializations. Ours are native and call none of them, so a project that
-//! overrides one expects something that we would not do.
+//! The macros of dbt's own materializations. Ours are native and call none of them, so a project
+//! that overrides one expects something that we would not do.
 
 const TABLES: &[&str] = &["table", "incremental", "incremental_ext", "snapshot"];
 const MERGES: &[&str] = &["incremental", "incremental_ext"];

@@ -1,7 +1,7 @@
 //! Sends one statement until it has run exactly once, or is known to have failed.
 //!
-//! A new job is sent only after the one before has ended, and only if what that one committed is safe
-//! to repeat.
+//! A new job is sent only after the one before has ended, and only if what that one committed is
+//! safe to repeat.
 
 use std::sync::Arc;
 
@@ -17,8 +17,8 @@ use crate::sql;
 use crate::template::LogLevel;
 use crate::warehouse::{self, Cause, Failure, Job, JobRef, Query, Work, backoff};
 
-/// Pushback is no fault of the job's, so it does not count against `job_retries`. These many attempts
-/// wait for about ten minutes in all.
+/// Pushback is no fault of the job's, so it does not count against `job_retries`. These many
+/// attempts wait for about ten minutes in all.
 const MAX_PUSHBACKS: u32 = 32;
 
 /// Who sends a statement.
@@ -119,8 +119,8 @@ impl Sender {
         }
     }
 
-    /// `earlier` is the job of an earlier run whose end was not recorded. `workers` is how many such
-    /// statements run at once.
+    /// `earlier` is the job of an earlier run whose end was not recorded. `workers` is how many
+    /// such statements run at once.
     pub(super) async fn settle(
         &self,
         statement: &Statement,
@@ -176,7 +176,8 @@ impl Sender {
             let crowded = slot.is_some_and(|slot| self.adjust(&slot, &outcome));
             let Outcome::Failed(failure) = outcome else { return outcome };
             let wait = match failure.cause {
-                // What failed inside a transaction may have ended it, and would then commit on its own.
+                // What failed inside a transaction may have ended it, and would then commit on its
+                // own.
                 _ if matches!(self.bigquery_session, warehouse::Session::Join(_)) => {
                     return Outcome::Failed(failure);
                 }
@@ -290,8 +291,8 @@ fn has_committed_a_write(children: &[Job]) -> bool {
     })
 }
 
-/// A failure as a finding at the user's own line: the one that BigQuery names if that is the user's,
-/// or else the first of theirs in the statement.
+/// A failure as a finding at the user's own line: the one that BigQuery names if that is the
+/// user's, or else the first of theirs in the statement.
 pub(super) fn explain(
     failure: &Failure,
     sql: &crate::analysis::MappedSql,

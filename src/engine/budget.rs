@@ -1,5 +1,5 @@
-//! `--max-bytes`. Each job is sent with a cap, and the caps of the running jobs never add up to more
-//! than is left, so BigQuery itself keeps the run within the whole.
+//! `--max-bytes`. Each job is sent with a cap, and the caps of the running jobs never add up to
+//! more than is left, so BigQuery itself keeps the run within the whole.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 

@@ -79,7 +79,8 @@ impl Cost {
 
 pub(super) struct Estimator<'a, 'journal> {
     live: &'a mut Live<'journal>,
-    /// Whether the real run would by now have created or altered a table, which BigQuery has not seen.
+    /// Whether the real run would by now have created or altered a table, which BigQuery has not
+    /// seen.
     is_ahead: bool,
 }
 
@@ -234,7 +235,8 @@ async fn estimate_job(
     Ok(line)
 }
 
-/// Refuses a fan-out whose queries alone would take the run past `--max-bytes`, before it writes a row.
+/// Refuses a fan-out whose queries alone would take the run past `--max-bytes`, before it writes a
+/// row.
 pub(super) fn check_budget(live: &Live<'_>, fan: &Fan<'_>) -> plan::Result<()> {
     let Some(budget) = &live.session().budget else { return Ok(()) };
     let is_left = |set: &&Set| {

@@ -1,8 +1,8 @@
 //! The record of a run, from which `retry` goes on. docs/runs.md gives its format.
 //!
-//! Each run appends to a file of its own, and holds a lock on it. A job is recorded before it is sent,
-//! and its id follows from the record, so even a record that has lost its tail leads back to the same
-//! jobs instead of to new ones.
+//! Each run appends to a file of its own, and holds a lock on it. A job is recorded before it is
+//! sent, and its id follows from the record, so even a record that has lost its tail leads back to
+//! the same jobs instead of to new ones.
 
 mod entry;
 
@@ -87,8 +87,8 @@ impl Journal {
         Ok(Journal { header, path, file: Mutex::new(file), earlier: Mutex::default() })
     }
 
-    /// The last run that left something to do, of the nodes `wanted` if there are any. A run is out of
-    /// date once a later one has had a node that it left.
+    /// The last run that left something to do, of the nodes `wanted` if there are any. A run is out
+    /// of date once a later one has had a node that it left.
     pub(super) fn reopen(project: &Project, wanted: &[&str]) -> anyhow::Result<Option<Journal>> {
         let mut finished: Vec<Header> = Vec::new();
         for path in records(&directory(project)) {

@@ -4,7 +4,8 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// BigQuery runs 2 mutating statements on a table and queues 20. More scripts than that fit, since
-/// each spends most of its time staging, but one that is turned away has already paid for its query.
+/// each spends most of its time staging, but one that is turned away has already paid for its
+/// query.
 const INITIAL_LIMIT: usize = 22;
 
 /// BigQuery's limit on running scripts.

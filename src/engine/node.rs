@@ -127,8 +127,8 @@ pub(super) fn unknown_error(unknown: Unknown) -> Diagnostic {
     Diagnostic::new(Code::JinjaError, unknown.span, unknown.reason)
 }
 
-/// A node that has written some of its rows can be finished only as the same node. One that has written
-/// none just starts again, so mending a typo and retrying works.
+/// A node that has written some of its rows can be finished only as the same node. One that has
+/// written none just starts again, so mending a typo and retrying works.
 pub(super) fn check_unchanged(
     session: &Session,
     journal: &Journal,
@@ -151,7 +151,8 @@ pub(super) fn check_unchanged(
     Ok(())
 }
 
-/// Changes with whatever changes the rows that the node writes: its text, its macros, vars and config.
+/// Changes with whatever changes the rows that the node writes: its text, its macros, vars and
+/// config.
 fn fingerprint(analysis: &Analysis, id: NodeId) -> String {
     let project = analysis.project();
     let (node, compiled, file) =
@@ -164,7 +165,8 @@ fn fingerprint(analysis: &Analysis, id: NodeId) -> String {
     for sql in [Some(&compiled.sql), compiled.sql_header.as_ref(), compiled.set_query.as_ref()] {
         add(&sql.map_or(String::new(), |sql| sql.text().replace('\r', "")));
     }
-    // Sets that the model's own Jinja computes may follow from today's date. The run's are recorded.
+    // Sets that the model's own Jinja computes may follow from today's date. The run's are
+    // recorded.
     let is_computed = |key: &Value, value: &Value| {
         key.as_str() == Some("variable_set_values") && value.span.file == file
     };

@@ -1,5 +1,5 @@
-//! Which node may start when: after its parents, after its unit tests, and after the tests of what it
-//! reads.
+//! Which node may start when: after its parents, after its unit tests, and after the tests of what
+//! it reads.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -63,8 +63,12 @@ pub(super) fn write(session: &Session, report: &Report) -> anyhow::Result<()> {
     if request.command == Command::Freshness {
         let sources = report.nodes.iter().filter(|node| node.kind == NodeKind::Source);
         let results = sources.map(|source| freshness(project, source)).collect_vec();
-        let elapsed_time = report.elapsed.as_secs_f64();
-        return project.write_artifact("sources.json", &json!({"metadata": metadata("sources/v3"), "results": results, "elapsed_time": elapsed_time}));
+        let sources = json!({
+            "metadata": metadata("sources/v3"),
+            "results": results,
+            "elapsed_time": report.elapsed.as_secs_f64(),
+        });
+        return project.write_artifact("sources.json", &sources);
     }
     let results = RunResults {
         metadata: metadata("run-results/v6"),
@@ -88,7 +92,7 @@ fn freshness(project: &Arc<Project>, source: &NodeReport) -> Json {
     let result = NodeResult::new(source);
     let Some([loaded, checked]) = source.verdict.as_ref().and_then(|verdict| verdict.freshness)
     else {
-        return json!({"unique_id": source.node, "error": result.message, "status": "runtime error"});
+        return json!({"unique_id": source.node, "error": result.message, "status": result.status});
     };
     json!({
         "unique_id": source.node,
@@ -135,7 +139,11 @@ impl NodeResult<'_> {
         let messages = node.errors.iter().map(|error| &error.message).chain(&node.notes).join("\n");
         NodeResult {
             status: node.dbt_status(),
-            timing: json!([{"name": "execute", "started_at": time(node.started_at), "completed_at": time(ended)}]),
+            timing: json!([{
+                "name": "execute",
+                "started_at": time(node.started_at),
+                "completed_at": time(ended),
+            }]),
             thread_id: "main",
             execution_time: node.seconds,
             adapter_response: AdapterResponse {

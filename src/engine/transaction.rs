@@ -1,5 +1,6 @@
-//! Lets a macro begin a transaction in one statement and commit it in another, which takes a BigQuery
-//! session. An error there rolls nothing back, and would block the tables for a day, so we do.
+//! Lets a macro begin a transaction in one statement and commit it in another, which takes a
+//! BigQuery session. An error there rolls nothing back, and would block the tables for a day, so we
+//! do.
 
 use parking_lot::Mutex;
 

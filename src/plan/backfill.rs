@@ -223,7 +223,8 @@ impl RangeArgument {
         });
         let ((first, first_unit), (last, last_unit)) = (first?, last?);
         let written = first_unit.min(last_unit);
-        // A merge's parameter need not name a partition: ends that fall inside one step by their own unit.
+        // A merge's parameter need not name a partition: ends that fall inside one step by their
+        // own unit.
         let fits = |unit: &Granularity| {
             is_overwrite || [first, last].iter().all(|&end| unit.floor(end) == end)
         };

@@ -183,8 +183,10 @@ impl Model<'_> {
             return Writer::after(header);
         };
         let (field, table) = (partition_by.field(), self.table());
-        let mut declared = MappedSql::from(format!("DECLARE {MAX_PARTITION} {} DEFAULT (SELECT MAX({field}) FROM {table} WHERE {field} IS NOT NULL);
-", partition_by.data_type()));
+        let latest = format!("SELECT MAX({field}) FROM {table} WHERE {field} IS NOT NULL");
+        let data_type = partition_by.data_type();
+        let mut declared =
+            MappedSql::from(format!("DECLARE {MAX_PARTITION} {data_type} DEFAULT ({latest});\n"));
         header.inspect(|header| declared.push(header));
         Writer::after(Some(&declared))
     }

@@ -174,7 +174,8 @@ impl<'a> Fan<'a> {
 }
 
 impl Script<'_> {
-    /// It shares the DML queue of the first table that it writes with all else that writes that one.
+    /// It shares the DML queue of the first table that it writes with all else that writes that
+    /// one.
     pub(super) fn written(sql: MappedSql, target: &Target) -> Script<'static> {
         let mutates =
             sql::mutated_tables(sql.text()).into_iter().find_map(|path| match &path[..] {
@@ -206,7 +207,8 @@ impl Write<'_> {
         match self {
             Write::Merge(_) => Repeat::UntilWritten,
             Write::Overwrite(script) if !script.destination.model.reads_itself() => Repeat::Always,
-            // A second go would read what the first has written, or the partition that it has emptied.
+            // A second go would read what the first has written, or the partition that it has
+            // emptied.
             Write::Overwrite(script)
                 if is_batched || script.overwrite.mode == OverwriteMode::Consistency =>
             {

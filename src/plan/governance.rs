@@ -81,7 +81,8 @@ pub(super) fn definitions(model: &Model<'_>, contract: &Contract) -> Result<Vec<
     columns.chain(keys).collect()
 }
 
-/// `rows`, with its columns in the order of the contract, since a `CREATE` matches them by position.
+/// `rows`, with its columns in the order of the contract, since a `CREATE` matches them by
+/// position.
 pub(super) fn in_contract_order(
     writer: &mut Writer,
     contract: &Contract,

@@ -18,6 +18,8 @@ pub(super) const DATES: &str = "_dbt_merge_partition_dates";
 /// In a batch, the column of `STAGED` that tells the sets apart.
 pub(super) const SET_COLUMN: &str = "_dbt_set";
 
+const WHOLE_TABLE: &str =
+    "-- Reads the key and partition columns of the whole table, in case a key has moved.";
 const UNKNOWN_COLUMNS: &str = "/* the table's columns, which are unknown offline */";
 
 /// The table that a strategy writes.
@@ -295,17 +297,27 @@ impl MergeScript<'_> {
         let (destination, mut on) = (self.destination, predicates(self.merge));
         if let Some(field) = self.partition_field().map(ColumnName::to_string) {
             destination.set_dates(writer, &field, STAGED, |writer| {
-                let Some(key) = self.moving_key() else { return };
-                writer.line("UNION DISTINCT").line("-- Reads the key and partition columns of the whole table, in case a key has moved.");
-                writer.line(format_args!("SELECT DATE({DEST}.{field}) FROM {} AS {DEST}", destination.name));
-                writer.line(format_args!("JOIN {STAGED} AS {SOURCE}")).conditions("ON", &destination.key_conditions(Some(key), matching));
-                let filters = [format!("{DEST}.{field} IS NOT NULL").into()].into_iter().chain(destination.partition_filter());
-                writer.conditions("WHERE", &filters.chain(on.iter().cloned()).collect_vec());
+                self.find_moved_keys(writer, &field, matching)
             });
             on.push(format!("{} OR {DEST}.{field} IS NULL", in_dates(&field)).into());
         }
         destination.merge(writer, select_staged, on, self.merge.key.as_ref(), matching);
         writer.append(';');
+    }
+
+    /// Adds the dates where the staged keys are now.
+    fn find_moved_keys(&self, writer: &mut Writer, field: &str, matching: Matching) {
+        let (destination, Some(key)) = (self.destination, self.moving_key()) else { return };
+        let filters = std::iter::once(format!("{DEST}.{field} IS NOT NULL").into())
+            .chain(destination.partition_filter())
+            .chain(predicates(self.merge));
+        writer
+            .line("UNION DISTINCT")
+            .line(WHOLE_TABLE)
+            .line(format_args!("SELECT DATE({DEST}.{field}) FROM {} AS {DEST}", destination.name))
+            .line(format_args!("JOIN {STAGED} AS {SOURCE}"))
+            .conditions("ON", &destination.key_conditions(Some(key), matching))
+            .conditions("WHERE", &filters.collect_vec());
     }
 
     /// Stops a batch whose sets share a key, which only separate merges settle as separate runs do.

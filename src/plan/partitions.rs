@@ -1,4 +1,5 @@
-//! The other strategies of plain `incremental`: `insert_overwrite`, `microbatch` and `delete+insert`.
+//! The other strategies of plain `incremental`: `insert_overwrite`, `microbatch` and
+//! `delete+insert`.
 
 use itertools::Itertools;
 use jiff::civil::DateTime;
@@ -65,8 +66,11 @@ pub(super) fn replace(
         writer.line("BEGIN").indented(|writer| {
             writer.line(format_args!("DECLARE {PARTITIONS} ARRAY<{data_type}>;")).blank();
             merge::stage(writer, |writer| _ = writer.query(query));
-            writer.line(format_args!("SET {PARTITIONS} = (SELECT ARRAY_AGG(DISTINCT {staged} IGNORE NULLS) FROM {STAGED});")).blank();
-            merge(writer, &merge::select_staged, &|writer| _ = writer.append(format_args!("UNNEST({PARTITIONS})")));
+            let found = format!("SELECT ARRAY_AGG(DISTINCT {staged} IGNORE NULLS) FROM {STAGED}");
+            writer.line(format_args!("SET {PARTITIONS} = ({found});")).blank();
+            merge(writer, &merge::select_staged, &|writer| {
+                _ = writer.append(format_args!("UNNEST({PARTITIONS})"))
+            });
             writer.append(';');
         });
         writer.line("END;");

@@ -81,7 +81,8 @@ fn set_options(site: &mut dyn Site, name: &TableName, options: ddl::Options) -> 
     statement.map_or(Ok(()), |statement| site.write(&statement))
 }
 
-/// Replaces the model's table with the rows of its query. The old one stays until that has succeeded.
+/// Replaces the model's table with the rows of its query. The old one stays until that has
+/// succeeded.
 pub(super) fn replace_table(model: &Model<'_>, site: &mut dyn Site) -> Result<()> {
     let name = model.table();
     let is_replaceable =

@@ -70,7 +70,8 @@ fn alter(
     }
     let syncs = on_change == OnSchemaChange::SyncAllColumns;
     if syncs && !retyped.is_empty() {
-        // BigQuery changes a column's type only by rewriting the table. It goes first, as it may fail.
+        // BigQuery changes a column's type only by rewriting the table. It goes first, as it may
+        // fail.
         relation::protect_row_access_policies(
             model,
             site,

@@ -1,5 +1,5 @@
-//! Snapshots: type-2 history, with the same columns and ids as dbt's, so that either can go on with the
-//! other's table.
+//! Snapshots: type-2 history, with the same columns and ids as dbt's, so that either can go on with
+//! the other's table.
 
 use itertools::Itertools;
 
@@ -151,7 +151,8 @@ impl History<'_> {
                 let differs = |(name, sql): &(String, String)| match Column::find(columns, name)
                     .and_then(|it| it.data_type.as_scalar())
                 {
-                    // As in dbt, a column that is new to the history makes a new version of every row.
+                    // As in dbt, a column that is new to the history makes a new version of every
+                    // row.
                     _ if table
                         .is_some_and(|table| Column::find(&table.columns, name).is_none()) =>
                     {
@@ -187,18 +188,18 @@ impl History<'_> {
             }
             _ => NOW.to_owned(),
         };
-        let select = |writer: &mut Writer,
-                      opens: bool,
-                      row: &str,
-                      [at, id, is_deleted]: [&str; 3]| {
-            let values = columns
-                .iter()
-                .map(|it| format!("{row}.{}", quote::identifier(&it.name)))
-                .join(", ");
-            writer.line(format_args!("SELECT {values},")).indented(|writer| {
-                writer.line(format_args!("{} AS _dbt_opens, {at} AS _dbt_at, {id} AS _dbt_id, '{is_deleted}' AS _dbt_deleted", opens.to_string().to_uppercase()));
-            });
-        };
+        let select =
+            |writer: &mut Writer, opens: bool, row: &str, [at, id, is_deleted]: [&str; 3]| {
+                let values = columns
+                    .iter()
+                    .map(|it| format!("{row}.{}", quote::identifier(&it.name)))
+                    .join(", ");
+                writer.line(format_args!("SELECT {values},")).indented(|writer| {
+                    let opens = if opens { "TRUE" } else { "FALSE" };
+                    writer.line(format_args!("{opens} AS _dbt_opens, {at} AS _dbt_at,"));
+                    writer.line(format_args!("{id} AS _dbt_id, '{is_deleted}' AS _dbt_deleted"));
+                });
+            };
         writer.line("WITH _dbt_current AS ").bracketed(|writer| {
             writer.line(format_args!("SELECT *, {}", self.keys())).line(format_args!(
                 "FROM {} WHERE {}",

@@ -80,7 +80,8 @@ impl Writer {
         self
     }
 
-    /// The user's query, on lines of its own and without a closing semicolon. It may end in a comment.
+    /// The user's query, on lines of its own and without a closing semicolon. It may end in a
+    /// comment.
     pub(super) fn query(&mut self, query: &MappedSql) -> &mut Writer {
         self.start_line();
         self.sql.push(&self.tidy(query, ""));

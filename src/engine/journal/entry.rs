@@ -1,5 +1,5 @@
-//! The lines of a run's record. These types are a stored format: a change to how they or their fields
-//! serialize needs a new `FORMAT`, and a way to read the old one.
+//! The lines of a run's record. These types are a stored format: a change to how they or their
+//! fields serialize needs a new `FORMAT`, and a way to read the old one.
 
 use std::sync::Arc;
 
