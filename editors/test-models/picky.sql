@@ -1,6 +1,6 @@
 {{ config(
     materialized='script',
-    execute_ext={'variable_set_values': [{'n': 1}, {'n': 2}, {'n': 3}]},
+    execute_ext={'variable_set_values': [{'n': 1}, {'n': 9}, {'n': 3}]},
 ) }}
 
-select if(@n = 2, error('<b>two</b> is refused'), @n)
+select if(@n in (select store_id from {{ ref('stores') }}), @n, error('<b>no</b> such store'))

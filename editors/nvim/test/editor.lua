@@ -15,6 +15,7 @@ local function equal(actual, expected)
   assert(vim.deep_equal(actual, expected), message)
 end
 
+vim.o.showmode = false
 local notices = {}
 vim.notify = function(message)
   table.insert(notices, message)
@@ -72,7 +73,7 @@ local function edit(path)
 end
 
 local function type_keys(keys)
-  vim.api.nvim_feedkeys(vim.keycode(keys), 'xt', false)
+  vim.cmd('silent normal ' .. vim.keycode(keys))
 end
 
 local function text_of(name)
@@ -115,16 +116,16 @@ end)
 
 test('a broken config is marked, and its quick fix mends it', function()
   edit('models/orders.sql')
-  type_keys('/merge_skip_unchanged<CR>fux')
+  type_keys('/variable_set_relation<CR>frx')
   local found = eventually('the diagnostic', function()
     return vim.diagnostic.get(0)[1]
   end)
-  equal(found.lnum, 4)
-  choosing('merge_skip_unchanged', vim.lsp.buf.code_action)
+  equal(found.lnum, 6)
+  choosing('variable_set_relation', vim.lsp.buf.code_action)
   eventually('the mended config', function()
     return #vim.diagnostic.get(0) == 0
   end)
-  equal(vim.fn.getline(5), '    merge_skip_unchanged=true,')
+  equal(vim.fn.search('variable_set_relation', 'n'), 7)
 end)
 
 test('the preview follows typing, and keeps its place through an error', function()
@@ -209,9 +210,10 @@ test('failed sets go to the quickfix list, until a retry succeeds', function()
   end)
   local list = vim.fn.getqflist()
   equal(#list, 1)
-  assert(list[1].text:find('^n=2: .*is refused'), list[1].text)
+  assert(list[1].text:find('^n=9: .*such store'), list[1].text)
   equal(list[1].bufnr, vim.api.nvim_get_current_buf())
-  vim.cmd('%s/@n = 2/@n = 7/')
+  vim.fn.writefile({ '9,Oslo,EUR' }, project .. '/seeds/stores.csv', 'a')
+  shell({ 'dbt-fanout', 'seed', '--local', '--select', 'stores', '--project-dir', project })
   local outcome = outcome_of(function()
     vim.cmd('DbtFanout retry')
   end)
@@ -283,10 +285,10 @@ local failed = 0
 for _, entry in ipairs(tests) do
   notices = {}
   local ok, failure = xpcall(entry[2], debug.traceback)
-  io.stdout:write(ok and 'ok   ' or 'FAIL ', entry[1], '\n', ok and '' or failure .. '\n')
+  io.write(ok and 'ok   ' or 'FAIL ', entry[1], '\n', ok and '' or failure .. '\n')
   failed = failed + (ok and 0 or 1)
 end
-io.stdout:write(('neovim: %d passed, %d failed\n'):format(#tests - failed, failed))
+io.write(('neovim: %d passed, %d failed\n'):format(#tests - failed, failed))
 for _, client in ipairs(vim.lsp.get_clients()) do
   client:stop()
 end

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { eventually, Workbench } from "./workbench.mjs";
@@ -14,8 +14,8 @@ let isBroken = false;
 
 /** After a failure the later steps could only wait in vain. */
 function step(name, body) {
-  test(name, async () => {
-    assert.ok(!isBroken, "an earlier step failed");
+  test(name, async (context) => {
+    if (isBroken) return context.skip("an earlier step failed");
     isBroken = true;
     try {
       await body();
@@ -93,12 +93,12 @@ step("only a project's SQL changes its language", async () => {
 
 step("a broken config is marked, and its quick fix mends it", async () => {
   await code.open("orders.sql");
-  await code.goTo(5, 16);
+  await code.goTo(7, 22);
   await page.keyboard.press("Delete");
   const squiggle = code.editor("orders.sql").locator(".squiggly-error, .squiggly-warning");
   await squiggle.first().waitFor();
-  await code.act("merge_skip_unchanged");
-  await code.shows("orders.sql", "merge_skip_unchanged=true");
+  await code.act("variable_set_relation");
+  await code.shows("orders.sql", "'variable_set_relation'");
   await squiggle.first().waitFor({ state: "detached" });
 });
 
@@ -185,9 +185,9 @@ step("a failed set shows its error as text, and can be retried", async () => {
   await code.lens("picky.sql", "Preview").waitFor();
   const run = page.locator(".editor-actions").getByRole("button", { name: "Run", exact: true });
   const view = await ran(() => run.click(), /^picky failed/);
-  await view.getByRole("row", { name: /failed n=2.*<b>two<\/b> is refused/ }).waitFor();
-  await code.goTo(6, 16);
-  await page.keyboard.insertText("7");
+  await view.getByRole("row", { name: /failed n=9.*<b>no<\/b> such store/ }).waitFor();
+  appendFileSync(join(code.project, "seeds/stores.csv"), "9,Oslo,EUR\n");
+  await code.locally("seed", "--select", "stores");
   await ran(() => view.getByRole("button", { name: "Retry" }).click(), /^Built picky/);
 });
 

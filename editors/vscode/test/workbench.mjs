@@ -199,9 +199,13 @@ export class Workbench {
     });
   }
 
-  /** Asks the emulator, from outside the editor. */
+  /** A command on the project's emulator, from outside the editor. */
+  async locally(...words) {
+    const options = ["--local", "--project-dir", this.project];
+    return (await run(process.env.DBT_FANOUT, [...words, ...options])).stdout;
+  }
+
   async query(sql) {
-    const options = ["--local", "--project-dir", this.project, "--output", "json", "--inline", sql];
-    return JSON.parse((await run(process.env.DBT_FANOUT, ["show", ...options])).stdout).show;
+    return JSON.parse(await this.locally("show", "--output", "json", "--inline", sql)).show;
   }
 }
