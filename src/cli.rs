@@ -2,6 +2,7 @@
 
 mod arguments;
 mod check;
+mod completions;
 mod debug;
 mod emulator;
 mod findings;
@@ -70,6 +71,8 @@ enum Command {
     Emulator(emulator::Arguments),
     /// Start the language server, on standard input and output
     Lsp(lsp::Arguments),
+    /// Print the script that completes commands in a shell
+    Completions(completions::Arguments),
 }
 
 #[derive(Subcommand)]
@@ -125,6 +128,7 @@ impl Command {
             Command::Compile(arguments) => manifest::compile(&arguments),
             Command::Ls(arguments) => manifest::list(&arguments),
             Command::Debug(arguments) => debug::run(&arguments),
+            Command::Completions(arguments) => completions::run(&arguments),
             Command::Lsp(_) => lsp::run(),
         }
     }
