@@ -33,4 +33,5 @@ pub use overrides::Overrides;
 pub use profile::Profile;
 pub use rows::{Pages, from_epoch, since_epoch};
 pub use schema::Field;
+pub use transport::{SafeUrl, describe, install_crypto};
 pub use work::{Query, Session, Work};

@@ -6,6 +6,7 @@
 
 mod defaults;
 mod grants;
+mod identity;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -18,8 +19,8 @@ use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
 pub(super) use self::defaults::{implied_project, key_problem, metadata_project};
-use self::grants::Grant;
 pub(super) use self::grants::{Federation, RefreshToken};
+use self::grants::{Grant, Wanted};
 use super::transport::{SafeUrl, describe};
 use super::{Cause, Failure};
 
@@ -126,7 +127,7 @@ impl Credentials {
             Source::Anonymous => return Ok(None),
             Source::Default => defaults::application_default(scopes).await?,
             Source::Token(token) => Grant::lasting(token.0.clone()).into(),
-            Source::Refresh(refresh, _) => refresh.exchange().await?.into(),
+            Source::Refresh(refresh, _) => refresh.exchange(Wanted::Access).await?.into(),
             Source::KeyFile(path) => defaults::from_file(path, scopes).await?,
             Source::Key(key) => defaults::from_json(key.0.clone(), scopes).await?,
             Source::Federation(federation) => federation.exchange(scopes).await?.into(),
@@ -139,7 +140,11 @@ impl Credentials {
 
 impl Held {
     fn is_stale(&self) -> bool {
-        matches!(self.supply, Supply::Granted(Grant { renew_at: Some(at), .. }) if at <= Instant::now())
+        self.renew_at().is_some_and(|at| at <= Instant::now())
+    }
+
+    fn renew_at(&self) -> Option<Instant> {
+        if let Supply::Granted(grant) = &self.supply { grant.renew_at } else { None }
     }
 
     async fn secret(&self) -> Result<String, TokenError> {

@@ -107,7 +107,7 @@ impl Client {
     }
 
     /// The project that jobs run in.
-    pub(super) async fn execution_project(&self) -> Result<&str, Failure> {
+    pub async fn execution_project(&self) -> Result<&str, Failure> {
         match &self.profile().execution_project {
             Some(project) => Ok(project),
             None => self.project().await,

@@ -22,7 +22,7 @@ pub struct Profile {
     pub(super) dataset: Option<String>,
     pub(super) execution_project: Option<String>,
     pub(super) quota_project: Option<String>,
-    pub(super) endpoint: SafeUrl,
+    pub endpoint: SafeUrl,
     /// The Storage APIs, where `endpoint` is not Google's.
     pub(super) storage_endpoint: Option<SafeUrl>,
     pub(super) credentials: Credentials,

@@ -10,7 +10,7 @@ use super::{Cause, Failure};
 
 /// An address that is safe to send credentials to.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct SafeUrl(Url);
+pub struct SafeUrl(Url);
 
 impl SafeUrl {
     /// The error completes a sentence about the URL, and does not repeat it.
@@ -70,12 +70,12 @@ pub(super) fn plain_client() -> Result<reqwest::Client, Failure> {
 
 /// reqwest and google-cloud-auth both take the process's default.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
-pub(super) fn install_crypto() {
+pub fn install_crypto() {
     _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 /// An error with its causes, which say more than reqwest's own words.
-pub(super) fn describe(error: &(dyn Error + 'static)) -> String {
+pub fn describe(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).map(|it| it.to_string()).join(": ")
 }
 

@@ -10,7 +10,7 @@ use google_cloud_auth::credentials::{
 };
 use serde_json::Value as Json;
 
-use super::{Credentials, Held, RefreshToken, Secret, Source, Supply, TokenError};
+use super::{Credentials, Held, RefreshToken, Secret, Source, Supply, TokenError, Wanted};
 use crate::warehouse::transport::{SafeUrl, describe, install_crypto, plain_client};
 use crate::warehouse::{Cause, Failure};
 
@@ -31,19 +31,21 @@ pub fn implied_project(credentials: &Credentials) -> Option<String> {
 
 /// The project of the Google Cloud machine that we run on, if the credentials are that machine's.
 pub async fn metadata_project(credentials: &Credentials) -> Result<String, Failure> {
-    let ask = async || {
-        let host = variable("GCE_METADATA_HOST");
-        let host = host.as_deref().unwrap_or("metadata.google.internal");
-        let url = format!("http://{host}/computeMetadata/v1/project/project-id");
-        let request = plain_client().ok()?.get(url).header("Metadata-Flavor", "Google");
-        let response = request.timeout(Duration::from_secs(5)).send().await.ok()?;
-        let is_google = response.headers().contains_key("Metadata-Flavor");
-        response.error_for_status().ok().filter(|_| is_google)?.text().await.ok()
-    };
     let is_machine = matches!(credentials.source, Source::Default) && default_file().is_none();
-    let project = if is_machine { ask().await } else { None };
+    let project = if is_machine { ask_machine("project/project-id", &[]).await } else { None };
     let message = "the profile has no `project`, and its credentials imply none";
     project.ok_or_else(|| Failure::new(Cause::Credentials, message))
+}
+
+/// `None` if there is no metadata server, or it has no answer.
+pub(super) async fn ask_machine(path: &str, query: &[(&str, &str)]) -> Option<String> {
+    let host = variable("GCE_METADATA_HOST");
+    let host = host.as_deref().unwrap_or("metadata.google.internal");
+    let url = format!("http://{host}/computeMetadata/v1/{path}");
+    let request = plain_client().ok()?.get(url).query(query).header("Metadata-Flavor", "Google");
+    let response = request.timeout(Duration::from_secs(5)).send().await.ok()?;
+    let is_google = response.headers().contains_key("Metadata-Flavor");
+    response.error_for_status().ok().filter(|_| is_google)?.text().await.ok()
 }
 
 /// What keeps `key` from being a service account's key.
@@ -76,7 +78,10 @@ pub(super) async fn from_json(mut json: Json, scopes: &[String]) -> Result<Held,
     let quota_project = json["quota_project_id"].as_str().map(Into::into);
     let kind = json["type"].as_str().unwrap_or("service_account").to_owned();
     if kind == "authorized_user" {
-        return Ok(Held { quota_project, ..refresh_token(&json)?.exchange().await?.into() });
+        return Ok(Held {
+            quota_project,
+            ..refresh_token(&json)?.exchange(Wanted::Access).await?.into()
+        });
     }
     check_urls(&json)?;
     let built = match kind.as_str() {
@@ -131,7 +136,7 @@ async fn from_machine(scopes: &[String]) -> Result<Held, TokenError> {
     Ok(held)
 }
 
-fn refresh_token(json: &Json) -> Result<RefreshToken, TokenError> {
+pub(super) fn refresh_token(json: &Json) -> Result<RefreshToken, TokenError> {
     let field = |name: &str| {
         let missing = || TokenError::lasting(format!("the credentials have no `{name}`"));
         json[name].as_str().map(str::to_owned).ok_or_else(missing)
@@ -165,7 +170,7 @@ fn check_urls(json: &Json) -> Result<(), TokenError> {
     Ok(())
 }
 
-fn read(path: &Path) -> Result<Json, TokenError> {
+pub(super) fn read(path: &Path) -> Result<Json, TokenError> {
     let text = fs::read_to_string(path).map_err(|error| TokenError::lasting(error.to_string()))?;
     match serde_json::from_str(text.trim_start_matches('\u{feff}')) {
         Ok(json @ Json::Object(_)) => Ok(json),
@@ -174,7 +179,7 @@ fn read(path: &Path) -> Result<Json, TokenError> {
     }
 }
 
-fn default_file() -> Option<PathBuf> {
+pub(super) fn default_file() -> Option<PathBuf> {
     variable("GOOGLE_APPLICATION_CREDENTIALS").map(PathBuf::from).or_else(|| {
         let path = gcloud_directory()?.join("application_default_credentials.json");
         path.exists().then_some(path)

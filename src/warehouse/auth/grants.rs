@@ -33,6 +33,13 @@ pub(super) struct Grant {
     pub renew_at: Option<Instant>,
 }
 
+/// Which token of a reply is asked for.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted {
+    Access,
+    Identity,
+}
+
 const HOUR: u64 = 3600;
 const RENEWAL_MARGIN: Duration = Duration::from_secs(240);
 
@@ -46,14 +53,14 @@ impl RefreshToken {
     pub const DEFAULT_URL: &str = "https://oauth2.googleapis.com/token";
 
     /// It names no scopes: the token gets those that the user granted, and asking for more fails.
-    pub(super) async fn exchange(&self) -> Result<Grant, TokenError> {
+    pub(super) async fn exchange(&self, wanted: Wanted) -> Result<Grant, TokenError> {
         let form = [
             ("grant_type", "refresh_token"),
             ("client_id", &self.client_id),
             ("client_secret", &self.client_secret.0),
             ("refresh_token", &self.token.0),
         ];
-        post(&self.url, &[&self.client_secret.0, &self.token.0], |it| it.form(&form)).await
+        post(&self.url, &[&self.client_secret.0, &self.token.0], wanted, |it| it.form(&form)).await
     }
 }
 
@@ -65,7 +72,7 @@ impl Federation {
             .map(|(_, value)| value)
             .collect();
         let secrets: Vec<&str> = secrets.iter().map(|it| &**it).chain([form.as_str()]).collect();
-        let subject = post(&self.provider_url, &secrets, |request| {
+        let subject = post(&self.provider_url, &secrets, Wanted::Access, |request| {
             request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form.clone())
         });
         let subject = subject.await?.token;
@@ -82,7 +89,8 @@ impl Federation {
             ("subject_token_type", "urn:ietf:params:oauth:token-type:jwt"),
             ("subject_token", &subject),
         ];
-        let federated = post(&self.exchange_url, &[&subject], |it| it.form(&form)).await?;
+        let federated =
+            post(&self.exchange_url, &[&subject], Wanted::Access, |it| it.form(&form)).await?;
         match &self.impersonation {
             Some(url) => impersonate(url, &federated.token, scopes, &[]).await,
             None => Ok(federated),
@@ -97,7 +105,7 @@ pub(super) async fn impersonate(
     delegates: &[String],
 ) -> Result<Grant, TokenError> {
     let body = json!({"scope": scopes, "lifetime": format!("{HOUR}s")});
-    act_as(url, token, body, delegates).await
+    act_as(url, token, body, delegates, Wanted::Access).await
 }
 
 /// Calls the method of the IAM Credentials API at `url`.
@@ -106,17 +114,19 @@ pub(super) async fn act_as(
     token: &str,
     mut body: Json,
     delegates: &[String],
+    wanted: Wanted,
 ) -> Result<Grant, TokenError> {
     if !delegates.is_empty() {
         body["delegates"] =
             delegates.iter().map(|email| format!("projects/-/serviceAccounts/{email}")).collect();
     }
-    post(url, &[token], |request| request.bearer_auth(token.trim()).json(&body)).await
+    post(url, &[token], wanted, |request| request.bearer_auth(token.trim()).json(&body)).await
 }
 
-async fn post(
+pub(super) async fn post(
     url: &SafeUrl,
     secrets: &[&str],
+    wanted: Wanted,
     fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
 ) -> Result<Grant, TokenError> {
     let origin = url.origin();
@@ -132,7 +142,11 @@ async fn post(
     let body = response.bytes().await.map_err(broken)?;
     let reply: Json = serde_json::from_slice(&body).unwrap_or_default();
 
-    let token = reply["access_token"].as_str().or(reply["accessToken"].as_str());
+    let keys = match wanted {
+        Wanted::Access => ["access_token", "accessToken"],
+        Wanted::Identity => ["id_token", "token"],
+    };
+    let token = keys.into_iter().find_map(|key| reply[key].as_str());
     if let Some(token) = token.filter(|_| status.is_success()) {
         // Entra's older endpoint sends the number as a string.
         let seconds = &reply["expires_in"];
