@@ -38,6 +38,9 @@ pub fn outside_nodes(analysis: &Analysis) -> Vec<Diagnostic> {
     findings.extend_from_slice(project.docs_problems());
     findings.extend(graph.cycles(project));
     findings.extend(names::clashes(project, graph.ids()));
+    if let Ok(output) = &project.target().output {
+        findings.extend(crate::config::GatewayConfig::parse(output).findings);
+    }
     // Offline work needs no profile, but one that is there and broken changes every table's name.
     if let (true, Err(problem)) = (project.target().has_profile, &project.target().output) {
         let span = problem.span.or(project.root().settings.span);

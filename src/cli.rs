@@ -6,6 +6,7 @@ mod completions;
 mod debug;
 mod emulator;
 mod findings;
+mod gateway;
 mod lsp;
 mod manifest;
 mod preview;
@@ -65,6 +66,9 @@ enum Command {
     /// List nodes
     #[command(visible_alias = "list")]
     Ls(manifest::ListArguments),
+    /// Work with checkpoints, the change pooler and its service
+    #[command(subcommand)]
+    Gateway(gateway::Command),
     /// Test the profile and the connection
     Debug(debug::Arguments),
     /// Keep the local emulator running until Ctrl-C, so that `--local` commands start at once
@@ -127,6 +131,7 @@ impl Command {
             Command::Parse(arguments) => manifest::parse(&arguments),
             Command::Compile(arguments) => manifest::compile(&arguments),
             Command::Ls(arguments) => manifest::list(&arguments),
+            Command::Gateway(command) => gateway::run(command),
             Command::Debug(arguments) => debug::run(&arguments),
             Command::Completions(arguments) => completions::run(&arguments),
             Command::Lsp(_) => lsp::run(),

@@ -5,6 +5,7 @@
 
 mod contract;
 mod fan_out;
+mod gateway;
 mod incremental;
 mod merge;
 mod overrides;
@@ -21,6 +22,7 @@ use itertools::Itertools;
 
 pub use contract::{Contract, ContractColumn, Key};
 pub use fan_out::{EXECUTE_EXT_KEYS, FanOut, MAX_POOL_SIZE, PoolSize, SetSource};
+pub use gateway::{Database, GatewayConfig, Instance, IpType, Server, is_loopback, is_tracked};
 pub use incremental::{INCREMENTAL_STRATEGIES, Incremental, Microbatch, ReplacePartitions};
 pub use merge::{Columns, Merge, UniqueKey};
 pub use overrides::overridden_by;
@@ -113,6 +115,7 @@ impl NodeConfig {
         let materialization = Materialization::parse(&mut reader, &config, &table, is_custom);
         reader.string(&config, "sql_header");
         reader.boolean(&config, "full_refresh");
+        reader.printed::<bool>(&config, "enable_changetracking", "`true` or `false`");
         for key in ["pre-hook", "post-hook"] {
             let hooks = config.get(key).into_iter().flat_map(Value::items);
             for hook in hooks.filter(|hook| hook.get("sql").unwrap_or(hook).as_str().is_none()) {

@@ -5,9 +5,11 @@
 
 mod attempt;
 mod budget;
+mod changed;
 mod compile;
 mod estimate;
 mod event;
+mod gateway;
 mod journal;
 mod limiter;
 mod live;
@@ -35,7 +37,7 @@ pub use show::{Shown, Subject};
 use crate::analysis::Analysis;
 use crate::base::{Code, Diagnostic, Span, Value};
 use crate::check;
-use crate::plan::{self, Backfill, Online, Preview, PreviewOptions};
+use crate::plan::{self, Backfill, Preview, PreviewOptions};
 use crate::project::{Context, NodeId, NodeKind, Project, RunHook, Selection};
 use crate::template::{LogLevel, Rendered};
 use journal::Journal;
@@ -219,11 +221,11 @@ impl Engine {
         id: NodeId,
         options: &PreviewOptions,
     ) -> Result<Preview, Refusal> {
+        changed::admit(analysis, &[id], &options.backfill)?;
         let session = self.read_only(analysis)?;
         let mut site = live::Live::new(&session, id, None);
         let compiled = site.compile_own().map_err(Refusal::Findings)?;
-        let online = Online { compiled: &compiled, site: &mut site };
-        plan::preview(&session.analysis, id, options, Some(online)).map_err(Refusal::Findings)
+        changed::preview(&mut site, id, &compiled, options).map_err(Refusal::Findings)
     }
 
     /// Calls a macro, given as `name` or `package.name`. `arguments` is a map.
@@ -304,6 +306,9 @@ fn admit(analysis: &Analysis, ids: &[NodeId], backfill: &Backfill) -> Result<(),
         analysis.project().kind(*id) == NodeKind::Model
             && analysis.config(*id).config.as_ref().is_some_and(|it| it.fan_out().is_some())
     };
+    if findings.is_empty() {
+        changed::admit(analysis, ids, backfill)?;
+    }
     if findings.is_empty() && (backfill.is_partial() || backfill.batch.is_some()) {
         let fan_outs: Vec<NodeId> = ids.iter().copied().filter(is_fan_out).collect();
         if fan_outs.is_empty() {

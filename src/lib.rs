@@ -6,6 +6,7 @@ pub mod check;
 pub mod cli;
 pub mod config;
 pub mod engine;
+pub mod gateway;
 pub mod ide;
 pub mod lsp;
 pub mod manifest;

@@ -6,6 +6,7 @@
 
 mod adapter;
 mod backfill;
+mod changed;
 mod ddl;
 mod destination;
 mod fan;
@@ -29,6 +30,7 @@ mod writer;
 use jiff::civil::DateTime;
 
 pub use backfill::{Backfill, RangeArgument, SetArgument};
+pub use changed::{Changed, PartitionParameter, overlapping, reading, table_named, tracked_tables};
 pub use fan::Fan;
 pub use freshness::{freshness, has_freshness};
 pub use preview::{Online, Preview, PreviewOptions, preview, rehearse};
@@ -145,6 +147,8 @@ pub enum Fact {
     Written,
     /// The rebuilt table may already have taken the old one's place.
     Swapping,
+    /// The sets of `--changed`, and the windows that they are from.
+    Changes,
 }
 
 #[derive(Debug, Clone)]

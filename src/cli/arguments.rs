@@ -9,7 +9,7 @@ use clap::{ArgAction, Args};
 use super::{Exit, refuse, usage};
 use crate::analysis::Analysis;
 use crate::engine::Refusal;
-use crate::plan::{Backfill, RangeArgument, SetArgument};
+use crate::plan::{Backfill, Changed, RangeArgument, SetArgument};
 use crate::project::{
     Indirect, Invocation, NodeId, NodeKind, Options, PROJECT_FILE, Project, Selection, State, Vars,
 };
@@ -121,6 +121,16 @@ pub(super) struct BackfillArguments {
     /// Run a set for each date, hour, month or integer, both ends included
     #[arg(long = "range", value_name = "K=FIRST..LAST")]
     ranges: Vec<RangeArgument>,
+    /// Run the partitions that changed in these tables since the model's checkpoint [default: the
+    /// tracked tables that it reads]
+    #[arg(long, num_args = 0.., value_name = "UPSTREAM", conflicts_with_all = ["sets", "ranges"])]
+    pub(super) changed: Option<Vec<String>>,
+    /// With `--changed`: each partition also reads the N before it
+    #[arg(long, value_name = "N", requires = "changed")]
+    lookback: Option<u16>,
+    /// With `--changed`: do not ask before running all partitions, when they are more than 100
+    #[arg(short, long, requires = "changed")]
+    yes: bool,
     /// Stage N sets in each job, and write them with one MERGE
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     batch: Option<u32>,
@@ -209,6 +219,11 @@ impl BackfillArguments {
         Backfill {
             sets: self.sets.clone(),
             ranges: self.ranges.clone(),
+            changed: self.changed.clone().map(|upstreams| Changed {
+                upstreams,
+                lookback: self.lookback.unwrap_or(0),
+                is_confirmed: self.yes,
+            }),
             batch: self.batch.map(|batch| batch as usize),
             drop_row_access_policies: self.drop_row_access_policies,
             ..Backfill::default()

@@ -32,6 +32,9 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
+    if arguments.backfill.changed.is_some() && !arguments.online {
+        return Err(super::usage("only the gateway knows what has changed", "add `--online`"));
+    }
     let analysis = arguments.project.load("run", arguments.backfill.full_refresh)?;
     let id = one_node(
         analysis,

@@ -97,6 +97,10 @@ impl Progress {
                 self.line(ODD, "Warning", message)
             }
             Event::Message { message, .. } => self.bars.suspend(|| print(message)),
+            Event::Question { question, answer, .. } => answer.store(
+                self.bars.suspend(|| confirm(question)),
+                std::sync::atomic::Ordering::Relaxed,
+            ),
             Event::NodeFinished(node) => self.node_finished(node),
         }
     }
@@ -300,6 +304,16 @@ impl Progress {
             None => {}
         }
     }
+}
+
+/// No, unless someone is at the terminal and says yes.
+fn confirm(question: &str) -> bool {
+    let (input, mut answer) = (std::io::stdin().lock(), String::new());
+    if std::io::IsTerminal::is_terminal(&input) {
+        anstream::eprint!("{question} [y/N] ");
+        _ = std::io::BufRead::read_line(&mut { input }, &mut answer);
+    }
+    ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
 }
 
 fn emit(mut event: serde_json::Value) {

@@ -50,6 +50,13 @@ pub enum Event<'a> {
         level: LogLevel,
         message: &'a str,
     },
+    /// The node waits for the observer, which sets `answer` to say yes.
+    Question {
+        node: &'a str,
+        question: &'a str,
+        #[serde(skip)]
+        answer: &'a std::sync::atomic::AtomicBool,
+    },
     NodeFinished(&'a NodeReport),
 }
 

@@ -106,11 +106,10 @@ fn materialize(
         let location = session.ensure_dataset(&analysis.project().node(id).table());
         site.sender.location = location.map_err(|failure| vec![site.failed(&failure)])?;
     }
-    let built = if request.dry_run {
-        plan::materialize(&model, &mut Estimator::new(site))
-    } else {
-        plan::materialize(&model, site)
-    };
+    let built = super::changed::build(site, &model, |model, site| match request.dry_run {
+        true => plan::materialize(model, &mut Estimator::new(site)),
+        false => plan::materialize(model, site),
+    });
     built.map_err(|error| vec![error])
 }
 

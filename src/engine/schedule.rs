@@ -25,6 +25,7 @@ pub(super) fn run(
         None => Arc::new(ids.iter().map(|&id| project.declaration(id).unique_id.clone()).collect()),
     });
     session.emit(Event::RunStarted { nodes: ids.len(), target, local });
+    session.prepare_gateway();
     let mut schedule = Schedule { session, nodes: Vec::with_capacity(ids.len()) };
     let may_go_on = schedule.hooks(RunHook::Start, Globals::new())
         || project.flag("skip_nodes_if_on_run_start_fails") == Some(false);

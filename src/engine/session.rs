@@ -12,6 +12,7 @@ use super::limiter::Limiter;
 use super::{Engine, Event, Refusal, Request};
 use crate::analysis::Analysis;
 use crate::base::{Code, Diagnostic, Span, TableName};
+use crate::gateway::{self, Gateway};
 use crate::project::{Options, Project};
 use crate::template::LogLevel;
 use crate::warehouse::{Client, Emulator, Failure, Profile};
@@ -27,6 +28,7 @@ pub struct Session {
     pub(super) budget: Option<Budget>,
     /// The unique ids of the nodes of the run, or of the run that is being retried.
     pub(super) selected: OnceLock<Arc<BTreeSet<Arc<str>>>>,
+    pub(super) gateway: OnceLock<gateway::Result<Gateway>>,
     limiters: Mutex<FxHashMap<TableName, Arc<Limiter>>>,
     locations: Mutex<FxHashMap<[Arc<str>; 2], Arc<Location>>>,
     _emulator: Option<Emulator>,
@@ -84,6 +86,7 @@ impl Session {
             stop: engine.cancel.child_token(),
             budget: request.max_bytes.map(Budget::new),
             selected: OnceLock::new(),
+            gateway: OnceLock::new(),
             limiters: Mutex::default(),
             locations: Mutex::default(),
             _emulator: emulator,

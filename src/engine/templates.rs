@@ -140,6 +140,11 @@ impl Warehouse for Connection {
         self.answer(self.sender.session.client.tables(project, dataset))
     }
 
+    fn gateway(&self, method: &str, arguments: &Value) -> Result<Value, String> {
+        let Sender { session, node, .. } = &self.sender;
+        session.call_gateway(node, method, arguments).map_err(|error| error.to_string())
+    }
+
     fn list_datasets(&self, project: &str) -> Result<Vec<String>, String> {
         self.answer(self.sender.session.client.datasets(project))
     }

@@ -23,6 +23,8 @@ pub struct Backfill {
     /// Only the sets with these indexes.
     pub indexes: Option<Vec<usize>>,
     pub batch: Option<usize>,
+    /// The engine turns it into `sets`, for each model.
+    pub changed: Option<super::Changed>,
     pub drop_row_access_policies: bool,
     /// For a microbatch, in UTC.
     pub event_time_start: Option<DateTime>,
@@ -48,7 +50,7 @@ impl Backfill {
 
     /// Whether it leaves out sets that the model's table may hold the rows of.
     pub fn is_partial(&self) -> bool {
-        self.replaces_sets() || self.indexes.is_some()
+        self.replaces_sets() || self.indexes.is_some() || self.changed.is_some()
     }
 }
 
@@ -56,6 +58,12 @@ fn assignment(text: &str) -> Option<(&str, &str)> {
     let (name, value) = text.split_once('=')?;
     let name = name.trim().trim_start_matches('@');
     sql::is_identifier(name).then_some((name, value))
+}
+
+impl SetArgument {
+    pub fn of(name: &str, value: String) -> SetArgument {
+        SetArgument(vec![(name.to_owned(), value)])
+    }
 }
 
 impl FromStr for SetArgument {

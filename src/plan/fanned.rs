@@ -166,7 +166,7 @@ fn check_expiry(
         expired.len(),
         newest.values
     );
-    if model.backfill.replaces_sets() {
+    if model.backfill.replaces_sets() && model.backfill.changed.is_none() {
         return Err(model
             .refuse("partition_expiration_days", message)
             .help("start the backfill later, or keep partitions longer"));
@@ -192,9 +192,10 @@ fn write(
             Write::Overwrite(OverwriteScript { destination, overwrite })
         }
     };
-    let is_batched = model.backfill.batch.is_some() && fan_out.is_some();
+    let is_batched =
+        (model.backfill.batch.is_some() && fan_out.is_some()) || model.avoids_transactions();
     let mut fan = model.fan(fan_out, sets, Script::Staged { query, write, is_batched });
-    if !is_batched
+    if (!is_batched || model.reads_itself())
         && model.config.overwrite().is_some_and(|it| it.mode == OverwriteMode::Consistency)
     {
         // A transaction claims the whole table.

@@ -280,7 +280,8 @@ impl Site for Printer<'_, '_> {
         let statement = fan.statement(&job);
 
         let is_serial = config.overwrite().is_some_and(|it| it.mode == OverwriteMode::Consistency)
-            && fan.batch == 1;
+            && fan.batch == 1
+            && fan.workers == 1;
         let pool = match fan.workers {
             usize::MAX => "one worker for each".to_owned(),
             workers => {
