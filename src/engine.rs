@@ -42,8 +42,8 @@ use crate::project::{Context, NodeId, NodeKind, Project, RunHook, Selection};
 use crate::template::{LogLevel, Rendered};
 use journal::Journal;
 
-/// Templates recurse, so every thread that renders one needs this much stack.
-pub const STACK_BYTES: usize = 32 << 20;
+/// For every thread that renders templates: what those may use, and as much again for their callers.
+pub const STACK_BYTES: usize = 2 * crate::template::STACK_SIZE;
 
 /// What one command needs from its surroundings.
 #[derive(Clone)]

@@ -230,9 +230,15 @@ impl Pool<'_> {
         if !self.fan.tallies() {
             return vec![(rows_affected(session, job).await, 0); sets];
         }
-        let rows =
-            session.stop.run_until_cancelled(session.client.rows(&job.reference, None)).await;
-        let Some(Ok(found)) = rows.filter(|_| job.failure.is_none()) else {
+        // A script that failed after its write has no result. Asking for one gives its error, which
+        // looks like a passing fault of the call.
+        let rows = match job.failure {
+            None => {
+                session.stop.run_until_cancelled(session.client.rows(&job.reference, None)).await
+            }
+            Some(_) => None,
+        };
+        let Some(Ok(found)) = rows else {
             return vec![(None, 0); sets];
         };
         let mut tallies = vec![(found.columns.first().map(|_| 0), 0); sets];

@@ -76,6 +76,16 @@ fn a_lost_reply_attaches_to_its_job() {
 }
 
 #[test]
+fn a_batch_that_fails_after_its_merge_has_succeeded() {
+    let stand_in = StandIn::start(Config::default());
+    let shop = Shop::behind(&stand_in).model(&fan_out(2, "", "", "select @n as n"));
+    stand_in.fail_jobs(writes, JobFault::AfterCommit, 1);
+    shop.run("run --batch 2").succeeds();
+    assert_eq!(shop.set_results("attempts"), json!([1, 1]));
+    assert_eq!(shop.rows("select n from $ds.m order by n"), "1, 2");
+}
+
+#[test]
 fn a_script_that_has_written_is_never_sent_again() {
     let stand_in = StandIn::start(Config::default());
     let script = "insert into {{ this }} values (@n); insert into {{ this }} values (@n * 10)";
