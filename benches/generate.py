@@ -169,7 +169,8 @@ def area_files(index: int, count: int, upstream: list[str]) -> dict[str, str]:
 
 
 def generate(directory: Path, models: int) -> None:
-    files, upstream = dict(FILES), []
+    files = dict(FILES)
+    upstream: list[str] = []
     for index, first in enumerate(range(0, models, AREA)):
         files |= area_files(index, min(AREA, models - first), upstream)
     for name, text in files.items():

@@ -17,6 +17,7 @@ mod lookup;
 mod node;
 mod options;
 mod package;
+mod packages;
 mod parse;
 mod python;
 mod record;
@@ -42,6 +43,7 @@ pub use graph::Graph;
 pub use node::{Declaration, Definition, Node, NodeId, NodeKind, RunHook, Version};
 pub use options::{Invocation, Options, State, Vars};
 pub use package::{Package, Resource, Role};
+pub use packages::PackageEntry;
 pub use record::Record;
 pub use select::{Indirect, Selected, Selection};
 pub use target::Target;
@@ -85,6 +87,8 @@ struct Setup {
     packages: Vec<Arc<Package>>,
     fatal: Option<Diagnostic>,
     problems: Vec<Diagnostic>,
+    /// The one finding for whatever is undefined while packages are not installed.
+    missing_packages: Option<Diagnostic>,
     /// `selectors.yml` and `dependencies.yml`.
     selectors: FileId,
     dependencies: FileId,
@@ -389,6 +393,12 @@ impl Setup {
                 Err(problem) => problems.push(problem),
             }
         }
+        let missing_packages = packages::missing(files, &options.project_dir, packages.len() - 1)
+            .unwrap_or_else(|problem| {
+                problems.push(problem);
+                None
+            });
+        problems.extend(missing_packages.clone());
         let (selectors, dependencies) = (selectors.id, dependencies.id);
         let (upstreams, state, deferred) = Default::default();
         Setup {
@@ -397,6 +407,7 @@ impl Setup {
             packages,
             fatal,
             problems,
+            missing_packages,
             selectors,
             dependencies,
             upstreams,

@@ -271,6 +271,10 @@ impl Host for Context {
         })
     }
 
+    fn missing_packages(&self) -> Option<Diagnostic> {
+        self.project.setup.missing_packages.clone()
+    }
+
     fn is_incremental(&self) -> Result<bool, String> {
         let overridden = self.macro_override("dbt", "is_incremental");
         Ok(overridden.map_or(self.surroundings.is_incremental, |it| it.is_truthy()))

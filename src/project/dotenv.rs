@@ -52,7 +52,8 @@ pub(super) fn read(
             Some((None, _)) => {}
             _ => {
                 let line = text[..text.len() - rest.len()].matches('\n').count() + 1;
-                let message = format!("line {line} of .env is not `NAME=value`, and is left out");
+                let why = if found.is_some() { "longer than 1 MiB" } else { "not `NAME=value`" };
+                let message = format!("line {line} of .env is {why}, and is left out");
                 let problem = Diagnostic::new(Code::InvalidValue, anchor, message);
                 let problem = problem.help("close its quotes, or start it with `#`");
                 problems.push(Diagnostic { severity: Severity::Warning, ..problem });

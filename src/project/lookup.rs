@@ -64,7 +64,7 @@ impl Project {
             match (self.lookup(&declaration.package, reference, *at), declaration.kind) {
                 (Ok(read), _) => problems.extend(self.forbidden(id, read, *at)),
                 (Err(_), kind) if kind.is_test() && is_disabled() => {}
-                (Err(problem), NodeKind::Test) => {
+                (Err(problem), NodeKind::Test) if problem.span == *at => {
                     let message = format!("{}, so this test never runs", problem.message);
                     problems.push(Diagnostic { severity: Severity::Warning, message, ..problem });
                 }
@@ -148,6 +148,9 @@ impl Project {
             return Diagnostic::new(code(reference), at, format!("`{reference}` is disabled"))
                 .related(enabled.map_or(Span::NOWHERE, |it| it.span), "disabled here")
                 .help("enable it, or stop reading it");
+        }
+        if let Some(missing) = &self.setup.missing_packages {
+            return missing.clone();
         }
         let problem =
             Diagnostic::new(code(reference), at, format!("`{reference}` is not in the project"));

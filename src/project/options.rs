@@ -103,11 +103,21 @@ impl Options {
 
     /// The variables `DBT_ENV_CUSTOM_ENV_*`, which are meant for artifacts, without that prefix.
     pub fn custom_env(&self) -> BTreeMap<String, String> {
+        self.variables_named("DBT_ENV_CUSTOM_ENV_")
+    }
+
+    /// `text` with the values of the variables `DBT_ENV_SECRET_*` masked.
+    pub fn without_secrets(&self, text: &str) -> String {
+        let secrets = self.variables_named("DBT_ENV_SECRET").into_values();
+        let secrets = secrets.filter(|it| !it.trim().is_empty());
+        secrets.fold(text.to_owned(), |text, secret| text.replace(&secret, "*****"))
+    }
+
+    fn variables_named(&self, prefix: &str) -> BTreeMap<String, String> {
         let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
         let names = names.chain(self.env.keys().chain(self.dotenv.keys()).cloned());
-        let entry = |name: String| {
-            Some((name.strip_prefix("DBT_ENV_CUSTOM_ENV_")?.to_owned(), self.env_var(&name)?))
-        };
+        let entry =
+            |name: String| Some((name.strip_prefix(prefix)?.to_owned(), self.env_var(&name)?));
         names.filter_map(entry).collect()
     }
 }

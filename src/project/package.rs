@@ -65,9 +65,13 @@ const LISTINGS: &[Listing] = &[
 impl Resource {
     /// The file's name without its extension.
     pub fn stem(&self) -> &str {
-        let name = self.path.rsplit('/').next().unwrap_or_default();
-        name.rsplit_once('.').map_or(name, |it| it.0)
+        stem(&self.path)
     }
+}
+
+pub(super) fn stem(path: &str) -> &str {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    name.rsplit_once('.').map_or(name, |it| it.0)
 }
 
 impl Package {
@@ -157,9 +161,13 @@ impl Package {
         paths.into_iter().map(|path| self.directory.join(path).components().collect()).collect()
     }
 
+    pub(super) fn packages_directory(&self) -> PathBuf {
+        let mut directories = self.directories("packages-install-path", "dbt_packages");
+        directories.pop().unwrap_or_else(|| self.directory.join("dbt_packages"))
+    }
+
     pub(super) fn installed_directories(&self) -> Vec<PathBuf> {
-        let parents = self.directories("packages-install-path", "dbt_packages");
-        let entries = parents.iter().flat_map(std::fs::read_dir).flatten().flatten();
+        let entries = std::fs::read_dir(self.packages_directory()).into_iter().flatten().flatten();
         let mut directories: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
         directories.retain(|directory| directory.join(PROJECT_FILE).is_file());
         directories.sort();

@@ -19,9 +19,14 @@ pub(super) fn node(project: &Arc<Project>, id: NodeId) -> Node {
     let declaration = project.declaration(id);
     let target = project.target();
     let (database, dataset) = (target.project.clone(), target.dataset.clone());
+    // As in dbt, a version of a model is parsed under the name of its file.
+    let table = match declaration.version {
+        Some(_) => super::package::stem(&declaration.path).into(),
+        None => declaration.name.clone(),
+    };
     let node = Node {
         config: Config::default(),
-        relation: TableName { project: database, dataset, table: declaration.name.clone() }.into(),
+        relation: TableName { project: database, dataset, table }.into(),
         properties: Value::NULL,
         template: None,
         references: Vec::new(),

@@ -199,6 +199,9 @@ impl Renderer {
     }
 
     fn string(&self, text: &str, span: Span, errors: &mut Vec<Diagnostic>) -> Value {
+        if let Some(plain) = text.strip_suffix('\n').filter(|it| !template::has_jinja(it)) {
+            return Value::from(plain).at(span);
+        }
         let rendered =
             Template::compile(text, span).map(|template| template.evaluate(&self.scope()));
         match rendered.and_then(|it| it.error.map_or(Ok((it.value, it.unknown)), Err)) {
@@ -210,9 +213,10 @@ impl Renderer {
     }
 }
 
+/// Whether rendering changes `value`. Jinja also drops the last line break of a plain string.
 pub(super) fn has_jinja(value: &Value, is_late: &dyn Fn(&str) -> bool) -> bool {
     let is_due = |key: &Value| !key.as_str().is_some_and(is_late);
-    value.as_str().is_some_and(template::has_jinja)
+    value.as_str().is_some_and(|it| template::has_jinja(it) || it.ends_with('\n'))
         || value.items().iter().any(|item| has_jinja(item, is_late))
         || value.entries().iter().any(|(key, value)| is_due(key) && has_jinja(value, is_late))
 }

@@ -51,6 +51,9 @@ impl Run {
             return error("a query has no result while the project is being parsed")
                 .help("use it inside `{% if execute %}`");
         }
+        if let Some(missing) = self.scope.host.missing_packages() {
+            return missing;
+        }
         let error = error(format!("`{name}` is undefined"));
         let Some(macros) = &self.scope.macros else {
             return error.help("YAML files can use `var`, `env_var` and `target`, but no macros");

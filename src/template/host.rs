@@ -51,6 +51,11 @@ pub trait Host: Send + Sync {
         None
     }
 
+    /// The finding that stands for every undefined name, while packages are not installed.
+    fn missing_packages(&self) -> Option<Diagnostic> {
+        None
+    }
+
     /// Only asked while compiling.
     fn is_incremental(&self) -> Result<bool, String> {
         Ok(false)

@@ -1,0 +1,2 @@
+name: kit
+vars: {size: 5}

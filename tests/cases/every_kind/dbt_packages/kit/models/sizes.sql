@@ -1,0 +1,1 @@
+select {{ sized() }} as size

@@ -1,0 +1,1 @@
+{% macro default__sized() %}{{ var('size') * 10 }}{% endmacro %}

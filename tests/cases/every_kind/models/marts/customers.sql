@@ -1,0 +1,1 @@
+select id from {{ ref('stg_customers') }} join {{ ref('regions') }} using (id)

@@ -1,0 +1,2 @@
+{{ config(alias=this.name ~ '_now') }}
+select 2 as n

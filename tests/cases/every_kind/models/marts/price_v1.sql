@@ -1,0 +1,2 @@
+{{ config(alias=this.name ~ '_then') }}
+select 1 as n

@@ -1,0 +1,2 @@
+{{ config(materialized='ephemeral') }}
+select id from {{ source('raw', 'customers') }}

@@ -1,0 +1,1 @@
+select id, customer_id, {{ kit.sized() }} as size from {{ source('raw', 'orders') }}
