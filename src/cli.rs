@@ -4,6 +4,7 @@ mod arguments;
 mod check;
 mod completions;
 mod debug;
+mod deps;
 mod emulator;
 mod findings;
 mod gateway;
@@ -69,6 +70,8 @@ enum Command {
     /// Work with checkpoints, the change pooler and its service
     #[command(subcommand)]
     Gateway(gateway::Command),
+    /// Install the project's packages
+    Deps(deps::Arguments),
     /// Test the profile and the connection
     Debug(debug::Arguments),
     /// Keep the local emulator running until Ctrl-C, so that `--local` commands start at once
@@ -132,6 +135,7 @@ impl Command {
             Command::Compile(arguments) => manifest::compile(&arguments),
             Command::Ls(arguments) => manifest::list(&arguments),
             Command::Gateway(command) => gateway::run(command),
+            Command::Deps(arguments) => deps::run(&arguments),
             Command::Debug(arguments) => debug::run(&arguments),
             Command::Completions(arguments) => completions::run(&arguments),
             Command::Lsp(_) => lsp::run(),

@@ -5,6 +5,7 @@ pub mod base;
 pub mod check;
 pub mod cli;
 pub mod config;
+pub mod deps;
 pub mod engine;
 pub mod gateway;
 pub mod ide;

@@ -13,6 +13,7 @@ mod layers;
 mod live;
 mod lsp;
 mod materializations;
+mod projects;
 mod resume;
 mod secrets;
 mod support;
