@@ -141,14 +141,23 @@ fn check_node(analysis: &Analysis, id: NodeId, purpose: Purpose) -> Vec<Diagnost
 }
 
 fn check_sql(analysis: &Analysis, id: NodeId, purpose: Purpose, findings: &mut Vec<Diagnostic>) {
-    let project = analysis.project();
-    let compiled = analysis.compiled(id);
-    let mut compilations = vec![compiled];
-    let first_run;
+    let (project, compiled) = (analysis.project(), analysis.compiled(id));
+    fan_out::check_pool(analysis, id, findings);
+    let is_sound = check_compiled(analysis, id, compiled, purpose, findings);
+    let mut first_run = None;
     match (compiled.is_incremental, project.node(id).config.materialized()) {
-        (Some(_), Some("incremental")) => {
-            first_run = analysis::compile(project, id, &Surroundings::default());
-            compilations.push(&first_run);
+        (Some(_), Some("incremental")) if analysis.assumes_incremental(id) => {
+            let first_run =
+                first_run.insert(analysis::compile(project, id, &Surroundings::default()));
+            let mut own = Vec::new();
+            check_compiled(analysis, id, first_run, purpose, &mut own);
+            own.retain(|own| !findings.iter().any(|it| (it.span, it.code) == (own.span, own.code)));
+            // Many a model is never meant to be rebuilt, and its ordinary runs must go on.
+            findings.extend(own.into_iter().map(|finding| Diagnostic {
+                severity: Severity::Warning,
+                message: format!("on a first run or a full refresh, {}", finding.message),
+                ..finding
+            }));
         }
         (Some(call), Some("incremental_ext")) => findings.push(
             Diagnostic::new(
@@ -160,28 +169,35 @@ fn check_sql(analysis: &Analysis, id: NodeId, purpose: Purpose, findings: &mut V
         ),
         _ => {}
     }
-    for compiled in &compilations {
-        findings.extend_from_slice(&compiled.errors);
+    if is_sound {
+        columns::check_config(analysis, id, first_run.as_ref(), findings);
     }
-    let written = compilations.len();
-    compilations.retain(|compiled| compiled.errors.is_empty() && compiled.unknown.is_none());
-    let syntax: Vec<Diagnostic> =
-        compilations.iter().flat_map(|compiled| syntax_errors(compiled)).collect();
-    fan_out::check_pool(analysis, id, findings);
-    if syntax.is_empty() && compilations.len() == written {
-        columns::check_config(analysis, id, &compilations, findings);
+}
+
+/// Gives whether the SQL is known in full, and free of syntax errors.
+fn check_compiled(
+    analysis: &Analysis,
+    id: NodeId,
+    compiled: &Compiled,
+    purpose: Purpose,
+    findings: &mut Vec<Diagnostic>,
+) -> bool {
+    findings.extend_from_slice(&compiled.errors);
+    if !compiled.errors.is_empty() || compiled.unknown.is_some() {
+        return false;
     }
-    for &compiled in compilations.iter().filter(|_| syntax.is_empty() && purpose == Purpose::Report)
-    {
-        let semantics = sql::Semantics::new(compiled.sql.text(), &analysis.catalog(id, compiled));
+    parameters::check(analysis, id, compiled, findings);
+    let before = findings.len();
+    findings.extend(syntax_errors(compiled));
+    let is_sound = findings.len() == before;
+    if is_sound && purpose == Purpose::Report {
+        let semantics =
+            sql::Semantics::for_lints(compiled.sql.text(), &analysis.catalog(id, compiled));
         columns::check_names(compiled, &semantics, findings);
         fan_out::check_reads(analysis, id, &semantics, findings);
         fan_out::check_staging(analysis, id, &semantics, findings);
     }
-    findings.extend(syntax);
-    for compiled in compilations {
-        parameters::check(analysis, id, compiled, findings);
-    }
+    is_sound
 }
 
 fn syntax_errors(compiled: &Compiled) -> impl Iterator<Item = Diagnostic> {

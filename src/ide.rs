@@ -29,6 +29,8 @@ mod runnables;
 mod signature;
 mod structure;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod to_fan_out;
 
 use std::path::PathBuf;

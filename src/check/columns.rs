@@ -25,11 +25,11 @@ pub(super) fn check_names(
     }
 }
 
-/// `compilations` are all that the node has: for an incremental model, also that of its first run.
+/// An incremental model's table has the columns of its `first_run`.
 pub(super) fn check_config(
     analysis: &Analysis,
     id: NodeId,
-    compilations: &[&Compiled],
+    first_run: Option<&Compiled>,
     findings: &mut Vec<Diagnostic>,
 ) {
     let Some(config) = &analysis.config(id).config else { return };
@@ -63,8 +63,10 @@ pub(super) fn check_config(
         !columns.complete || Column::find(&columns.known, name).is_some()
     };
     let first_run_may_have = |name: &str| {
-        let mut others = compilations[1..].iter();
-        others.any(|it| may_have(&sql::columns(it.sql.text(), &analysis.catalog(id, it)), name))
+        first_run.is_some_and(|it| {
+            it.unknown.is_some()
+                || may_have(&sql::columns(it.sql.text(), &analysis.catalog(id, it)), name)
+        })
     };
     for (written, role) in
         names.filter(|(it, _)| !may_have(columns, it.name()) && !first_run_may_have(it.name()))

@@ -46,7 +46,8 @@ config:
       merge: Updates the rows whose `unique_key` matches, and inserts the others. Without a key it appends.
       insert_overwrite: Replaces whole partitions. With `incremental_ext`, each set's one parameter names its partition.
       microbatch: Replaces one period of `event_time` after another.
-    hide: {microbatch: [materialized=incremental_ext]}
+      delete+insert: Deletes the rows that have the `unique_key` of a new row, and inserts the new rows.
+    hide: {microbatch: [materialized=incremental_ext], delete+insert: [materialized=incremental_ext]}
   unique_key:
     is: column
     many: true
@@ -94,7 +95,7 @@ config:
     ours: true
     of: [models]
     doc: Wraps each `ref` and `source` in comments that name it. The default is true for `incremental_ext` and `script`.
-  enable_changetracking: {is: boolean, ours: true, of: [models, sources], doc: Has the gateway's pooler record which partitions of this table change.}
+  enable_changetracking: &changetracking {is: boolean, ours: true, of: [models, sources], doc: Has the gateway's pooler record which partitions of this table change.}
   merge_update_columns: {is: column, many: true, of: [models], unless: [merge_exclude_columns, incremental_strategy=insert_overwrite|microbatch], doc: The only columns that a merge updates.}
   merge_exclude_columns: {is: column, many: true, of: [models], unless: [merge_update_columns, incremental_strategy=insert_overwrite|microbatch], doc: The columns that a merge never updates.}
   incremental_predicates: {is: sql, many: true, of: [models], unless: [predicates], doc: "Further conditions for a merge's match. `DBT_INTERNAL_DEST` is the table, and `DBT_INTERNAL_SOURCE` the new rows."}
@@ -115,8 +116,8 @@ config:
   lookback: {is: integer, of: [models], unless: *not_microbatch, doc: How many earlier batches each `microbatch` run repeats. The default is 1.}
   concurrent_batches: {is: boolean, of: [models], unless: *not_microbatch, doc: Whether `microbatch` batches may run in parallel.}
   enabled: {is: boolean, doc: "`false` leaves the node out of the project."}
-  tags: {many: true, doc: Names to select the node by. They add to those set further out.}
-  meta: {is: mapping, doc: Your own data about the node.}
+  tags: &tags {many: true, doc: Names to select the node by. They add to those set further out.}
+  meta: &meta {is: meta, doc: Your own data about the node.}
   database: &database {doc: "The Google Cloud project to build in, in place of the target's."}
   project: *database
   schema: &schema {doc: "The dataset to build in. By default it is appended to the target's, after an underscore."}
@@ -194,6 +195,9 @@ execute_ext:
     is: integer
     doc: How many sets run at once, from 1 to 1024. The default, 0, takes dbt's `threads`, and -1 gives each set a worker.
     values: {'0': "As many workers as dbt's `threads`. This is the default.", '-1': One worker for each set., '1': One set at a time.}
+
+meta:
+  enable_changetracking: *changetracking
 
 partition_by:
   field: {is: column, doc: The column to partition by.}
@@ -303,6 +307,7 @@ node:
   latest_version: {of: [models], doc: The version that a `ref` without one means.}
   deprecation_date: {of: [models], doc: When the model will be removed.}
   access: *access
+  meta: *meta
   relation: {is: call, of: [snapshots], doc: The `ref` or `source` to take snapshots of.}
 
 version:
@@ -339,6 +344,8 @@ source:
   dataset: *source_schema
   config: *config
   quoting: *quoting
+  meta: *meta
+  tags: *tags
   loader: {doc: What loads the tables.}
   freshness: *freshness
   loaded_at_field: *loaded_at_field
@@ -346,6 +353,8 @@ source:
 
 table:
   name: {is: table_name, doc: The second argument of `source`.}
+  meta: *meta
+  tags: *tags
   identifier: {doc: "The table's name in BigQuery, if that is another."}
   description: *description
   columns: *columns

@@ -249,7 +249,7 @@ fn check_parameters(
 }
 
 /// The project after the change's edits.
-fn applied(analysis: &Analysis, change: &SourceChange) -> Analysis {
+pub(super) fn applied(analysis: &Analysis, change: &SourceChange) -> Analysis {
     let mut edited = analysis.clone();
     for file in change.edits.iter().map(|edit| edit.span.file).dedup() {
         let file = &analysis.project().files()[file];

@@ -28,6 +28,8 @@ const COLUMN_BUDGET: usize = 4_000_000;
 pub(super) enum Purpose {
     /// Skips what cannot change a query's columns, and records nothing.
     Columns,
+    /// Records the tables that are read, and the unknown names.
+    Lints,
     Semantics,
     /// Records what the name at this offset can see.
     Completion(usize),
@@ -141,6 +143,10 @@ impl<'a> Binder<'a> {
             }
         }
         columns
+    }
+
+    fn lints(&self) -> bool {
+        matches!(self.purpose, Purpose::Lints | Purpose::Semantics)
     }
 
     fn record(&mut self, range: TextRange, meaning: impl FnOnce() -> Meaning) {

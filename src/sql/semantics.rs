@@ -92,7 +92,16 @@ pub struct UnknownColumn {
 
 impl Semantics {
     pub fn new(sql: &str, catalog: &dyn Catalog) -> Semantics {
-        let mut binder = Binder::new(catalog, Purpose::Semantics);
+        Semantics::bind(sql, catalog, Purpose::Semantics)
+    }
+
+    /// Without `occurrences` and `ctes`, which take most of the time.
+    pub fn for_lints(sql: &str, catalog: &dyn Catalog) -> Semantics {
+        Semantics::bind(sql, catalog, Purpose::Lints)
+    }
+
+    fn bind(sql: &str, catalog: &dyn Catalog, purpose: Purpose) -> Semantics {
+        let mut binder = Binder::new(catalog, purpose);
         let columns = binder.script(&parse::parse(sql));
         let mut semantics = Semantics { columns, ..binder.found };
         // The name in `select a` is a use, and defines a column only where that use is unresolved.

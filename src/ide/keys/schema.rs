@@ -30,6 +30,14 @@ pub fn config_schema() -> Json {
                 "then": {"items": {"properties": {"config": link("config")}}},
                 "else": link("folder"),
             },
+            "sources": {
+                "if": {"type": "array"},
+                "then": {"items": {"properties": {
+                    "config": link("config"),
+                    "tables": {"items": {"properties": {"config": link("config")}}},
+                }}},
+                "else": link("folder"),
+            },
         },
         "definitions": definitions,
     })

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
+use super::Binder;
 use super::scope::{Field, Range, Relation, Scope, ScopeKind, same_name};
-use super::{Binder, Purpose};
 use crate::base::{DataType, ScalarType, TextRange};
 use crate::sql::ast::{Join, Name, Source};
 use crate::sql::typing;
@@ -126,7 +126,7 @@ impl Binder<'_> {
             return found;
         }
         let index = self.found.tables.len();
-        if self.purpose == Purpose::Semantics {
+        if self.lints() {
             let path = TablePath::new(path, range);
             self.found.tables.push(TableRead {
                 path,

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
+use super::Binder;
 use super::scope::{Field, Range, Relation, Scope, ScopeKind, same_name};
-use super::{Binder, Purpose};
 use crate::base::{ScalarType, closest};
 use crate::sql::ast::Name;
 use crate::sql::typing::Typed;
@@ -146,7 +146,7 @@ impl Binder<'_> {
         qualifier: Option<Name<'_>>,
         known: impl Iterator<Item = &'n str>,
     ) {
-        if self.purpose != Purpose::Semantics || !self.certain {
+        if !self.lints() || !self.certain {
             return;
         }
         let suggests = self.found.unknown_columns.len() < MAX_SUGGESTIONS;

@@ -76,6 +76,11 @@ fn exercise(sql: &str, offset: usize) {
     }
     let semantics = Semantics::new(sql, &Shop);
     assert_eq!(semantics.columns, columns(sql, &Shop), "{sql:?}");
+    let lints = Semantics::for_lints(sql, &Shop);
+    assert_eq!(
+        (&lints.tables, &lints.unknown_columns),
+        (&semantics.tables, &semantics.unknown_columns)
+    );
     for occurrence in &semantics.occurrences {
         [occurrence.range].into_iter().chain(occurrence.meaning.definition()).for_each(slices);
     }
@@ -111,6 +116,23 @@ fn seeded_mutations() {
             sql.replace_range(start..end, fragment);
         }
         exercise(&sql, rng.usize(..=sql.len() + 1));
+    }
+}
+
+#[test]
+fn seeded_token_soup() {
+    let mut rng = fastrand::Rng::with_seed(6);
+    let words = [crate::sql::RESERVED_WORDS, crate::sql::UNRESERVED_KEYWORDS].concat();
+    let tokens = tokenize(MODEL).map(|token| token.text).collect_vec();
+    for _ in 0..3000 {
+        let piece = |_| match rng.u8(..7) {
+            0 => rng.char(..).to_string(),
+            1 | 2 => FRAGMENTS[rng.usize(..FRAGMENTS.len())].to_owned(),
+            3 | 4 => format!(" {} ", words[rng.usize(..words.len())]),
+            _ => tokens[rng.usize(..tokens.len())].to_owned(),
+        };
+        let sql = format!("select {}", (0..20).map(piece).join(""));
+        exercise(&sql, rng.usize(..=sql.len()));
     }
 }
 
