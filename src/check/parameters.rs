@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 
 use crate::analysis::{Analysis, Compiled, MappedSql};
-use crate::base::{Code, Column, Diagnostic, Span, Value};
-use crate::project::NodeId;
+use crate::base::{Code, Column, Diagnostic, Span, TextRange, Value};
+use crate::project::{NodeId, Project};
 use crate::sql::{self, ObjectKind, StatementKind};
 
 /// Each parameter by its name in lower case: the name as first written, and every use.
@@ -24,17 +24,32 @@ pub(super) fn check(
     let merge = analysis.config(id).config.as_ref().and_then(|config| config.merge());
     let predicates: Vec<MappedSql> =
         merge.iter().flat_map(|it| &it.predicates).map(MappedSql::written).collect();
-    let uses =
-        find_uses(std::iter::once(&compiled.sql).chain(&compiled.sql_header).chain(&predicates));
+    let uses = find_uses(
+        analysis.project(),
+        std::iter::once(&compiled.sql).chain(&compiled.sql_header).chain(&predicates),
+    );
 
     if !uses.is_empty() {
         std::iter::once(&compiled.sql)
             .chain(&compiled.sql_header)
-            .for_each(|it| check_definitions(it, findings));
+            .for_each(|it| check_definitions(analysis.project(), it, findings));
     }
     let Some(execute_ext) = node.config.get("execute_ext") else {
-        let help = "add `execute_ext` with sets that give it a value";
-        return report_unbound(&uses, &[], "the model has no variable sets", help, findings);
+        let (why, help) = match node.config.materialized() {
+            Some("incremental_ext" | "script") => (
+                "the model has no variable sets",
+                "add `execute_ext` with sets that give it a value",
+            ),
+            Some("view") => (
+                "BigQuery allows no parameter in a view",
+                "filter by it in the fan-out that reads this view, or make this model `ephemeral`",
+            ),
+            _ => (
+                "the model has no variable sets",
+                "make it an `incremental_ext` model, with `execute_ext`",
+            ),
+        };
+        return report_unbound(&uses, &[], why, help, findings);
     };
     if let Some(sets) = execute_ext.get("variable_set_values").and_then(Value::as_list) {
         // An overwrite's parameter names the partition, whether the SQL reads it or not.
@@ -50,7 +65,7 @@ pub(super) fn check(
 }
 
 /// BigQuery keeps the text of a view or a function, and binds no parameter in it.
-fn check_definitions(text: &MappedSql, findings: &mut Vec<Diagnostic>) {
+fn check_definitions(project: &Project, text: &MappedSql, findings: &mut Vec<Diagnostic>) {
     if !sql::significant_tokens(text.text()).any(|token| token.is("create")) {
         return;
     }
@@ -67,7 +82,7 @@ fn check_definitions(text: &MappedSql, findings: &mut Vec<Diagnostic>) {
         };
         let Some(body) = statement.body else { continue };
         for (name, range) in sql::parameters(&text.text()[body]) {
-            let span = text.locate(range.shifted(body.start())).unwrap_or(Span::NOWHERE);
+            let span = locate(project, text, range.shifted(body.start()));
             let message =
                 format!("BigQuery allows no parameter in {what}, so `@{name}` has no value");
             findings.push(Diagnostic::new(Code::ParameterInDefinition, span, message).help(help));
@@ -75,13 +90,33 @@ fn check_definitions(text: &MappedSql, findings: &mut Vec<Diagnostic>) {
     }
 }
 
-fn find_uses<'a>(texts: impl Iterator<Item = &'a MappedSql>) -> Uses {
+/// A string of a config, or the body of `set_sql_header`, is mapped only as a whole.
+fn locate(project: &Project, sql: &MappedSql, range: TextRange) -> Span {
+    let whole = sql.locate(range).unwrap_or(Span::NOWHERE);
+    let exact = || {
+        let (written, name) = (project.files().get(whole.file)?.text().ok()?, &sql.text()[range]);
+        let rest = written.get(whole.range.start()..)?;
+        let len = if rest.starts_with("set_sql_header") {
+            rest.find("endcall")?
+        } else {
+            whole.range.len()
+        };
+        let is_whole_name = |&at: &usize| {
+            !rest[at + name.len()..].starts_with(|c: char| c.is_alphanumeric() || c == '_')
+        };
+        let at = rest.get(..len)?.match_indices(name).map(|it| it.0).find(is_whole_name)?;
+        Some(Span::new(whole.file, TextRange::at(whole.range.start() + at, name.len())))
+    };
+    exact().unwrap_or(whole)
+}
+
+fn find_uses<'a>(project: &Project, texts: impl Iterator<Item = &'a MappedSql>) -> Uses {
     let mut uses = Uses::new();
     for text in texts.filter(|text| text.text().contains('@')) {
         for (name, range) in sql::parameters(text.text()) {
             let (_, spans) =
                 uses.entry(name.to_lowercase()).or_insert_with(|| (name.to_owned(), Vec::new()));
-            spans.push(text.locate(range).unwrap_or(Span::NOWHERE));
+            spans.push(locate(project, text, range));
         }
     }
     uses

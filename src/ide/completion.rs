@@ -13,7 +13,7 @@ use super::syntax::{TagKind, name_around};
 use super::{FilePosition, SymbolKind, hover, macros};
 use crate::analysis::Analysis;
 use crate::base::{Column, TextRange};
-use crate::project::{Declaration, NodeId};
+use crate::project::{Declaration, NodeId, NodeKind};
 
 pub const COMPLETION_TRIGGERS: &[char] = &['.', '@', '\'', '"', '(', '+', '|', '{', '['];
 
@@ -106,16 +106,13 @@ impl<'a> Completer<'a> {
     fn referable(&self) -> impl Iterator<Item = (NodeId, &'a Declaration)> + use<'a> {
         let project = self.document.project;
         let own = self.document.own_nodes().next();
-        let is_referable = move |&id: &NodeId| {
-            Some(id) != own
-                && matches!(project.declaration(id).kind.as_str(), "model" | "seed" | "snapshot")
-        };
+        let is_referable = move |&id: &NodeId| Some(id) != own && project.kind(id).is_refable();
         project.ids().filter(is_referable).map(|id| (id, project.declaration(id)))
     }
 
     fn sources(&self) -> impl Iterator<Item = (NodeId, &'a str, &'a str)> + use<'a> {
         let project = self.document.project;
-        project.ids().filter_map(|id| {
+        project.ids_of(NodeKind::Source).filter_map(|id| {
             let declaration = project.declaration(id);
             Some((id, declaration.source_name()?, &*declaration.name))
         })
@@ -124,15 +121,10 @@ impl<'a> Completer<'a> {
     fn node(&mut self, id: NodeId, label: impl Into<String>) -> &mut CompletionItem {
         let project = self.document.project;
         let declaration = project.declaration(id);
-        // Putting in docs blocks would read every Markdown file, for each node.
-        let is_plain = declaration
-            .properties
-            .get("description")
-            .is_some_and(|it| !it.to_string().contains("{{"));
         let item = self.add(label, node_kind(project, id));
         item.detail = Some(project.display_path(declaration.span.file));
         item.documentation =
-            is_plain.then(|| macros::description(project, &declaration.properties)).flatten();
+            macros::description(project, &declaration.package, &declaration.properties);
         item
     }
 

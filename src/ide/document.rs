@@ -198,7 +198,7 @@ impl<'a> Document<'a> {
                     self.tree.ancestors(id).map(|it| self.tree.key(it)).collect();
                 let (keys, project) = (keys?, self.project);
                 let (section, path) = keys.split_last()?;
-                project.ids().find(|&id| {
+                project.named(path.first()?).iter().copied().find(|&id| {
                     let declaration = project.declaration(id);
                     declaration.fqn.iter().map(|it| &**it).eq(path.iter().rev().copied())
                         && section.starts_with(declaration.kind.as_str())
@@ -214,12 +214,12 @@ impl<'a> Document<'a> {
             Reference::Ref { name, .. } => (name, None),
             Reference::Source { source, table } => (table, Some(&**source)),
         };
-        self.project.lookup(self.package, reference, Span::NOWHERE).ok().or_else(|| {
-            self.project.ids().find(|&id| {
-                let declaration = self.project.declaration(id);
-                declaration.name == *name && declaration.source_name() == source
-            })
-        })
+        let namesake = self.project.named(name).iter().copied().find(|&id| {
+            let declaration = self.project.declaration(id);
+            declaration.source_name() == source
+                && (source.is_some() || declaration.kind.is_refable())
+        })?;
+        Some(self.project.lookup(self.package, reference, Span::NOWHERE).unwrap_or(namesake))
     }
 
     /// The section of `dbt_project.yml` for the kind of node that an entry configures.

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use super::document::Document;
 use super::keys::Type;
 use super::syntax::{EntryId, GroupId, GroupKind, Style, find_name};
-use super::{Action, ActionKind, TextEdit, to_fan_out};
-use crate::base::{Code, Diagnostic, Fix, TextRange};
+use super::{Action, ActionKind, TextEdit, navigation, to_fan_out};
+use crate::base::{Code, Diagnostic, Fix, TextRange, closest};
 use crate::config::MAX_POOL_SIZE;
 use crate::project::NodeId;
 use crate::sql;
@@ -38,14 +38,17 @@ struct Fixer<'a> {
     actions: Vec<Action>,
 }
 
-impl Fixer<'_> {
+impl<'a> Fixer<'a> {
     fn offer(&mut self, title: impl Into<String>, edits: impl IntoIterator<Item = TextEdit>) {
         let action = Action::new(ActionKind::QuickFix, title, edits.into_iter().collect());
         self.actions.push(Action { finding: Some(self.finding.clone()), ..action });
     }
 
     fn respell(&mut self) -> Option<()> {
-        let Fix::Respell { written, meant } = self.finding.fix.as_deref()? else { return None };
+        let (written, meant) = match self.finding.fix.as_deref() {
+            Some(Fix::Respell { written, meant }) => (written.as_str(), meant.as_str()),
+            _ => self.guess()?,
+        };
         let text = self.document.text;
         let places = find_name(text, self.range, written).collect_vec();
         // In `ref('re')`, or `source('orders', 'order')`, the name is the one in quotes.
@@ -54,9 +57,33 @@ impl Fixer<'_> {
         let is_sql_name = self.finding.code == Code::UnknownColumn
             && quoted.is_none()
             && self.document.tree.entry_at(place.start()).is_none();
-        let new = if is_sql_name { super::query::written(meant) } else { meant.clone() };
+        let new = if is_sql_name { super::query::written(meant) } else { meant.to_owned() };
         self.offer(format!("Change to `{meant}`"), [self.document.edit(place, new)]);
         Some(())
+    }
+
+    /// A wrong name and the right one, where the finding suggests none.
+    fn guess(&self) -> Option<(&'a str, &'a str)> {
+        let document = self.document;
+        let written = document.text[self.range]
+            .split(['\'', '"'])
+            .nth(1)
+            .unwrap_or(&document.text[self.range]);
+        let meant = match self.finding.code {
+            Code::UndefinedVar => {
+                let vars = navigation::var_entries(document.project, document.package);
+                closest(written, vars.filter_map(|(name, _)| name.as_str()))?
+            }
+            // The names that other databases have.
+            Code::UnknownParameterType => match &*written.split('(').next()?.to_lowercase() {
+                "varchar" | "char" | "text" | "str" | "uuid" => "STRING",
+                "double" | "real" => "FLOAT64",
+                "timestamptz" => "TIMESTAMP",
+                _ => return None,
+            },
+            _ => return None,
+        };
+        Some((written, meant))
     }
 
     fn in_code(&mut self) {

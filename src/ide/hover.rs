@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 
-use super::document::{Document, text_at};
+use super::document::Document;
 use super::names::{Name, Referent};
 use super::navigation::{node_target, source_entries};
 use super::query::is_placeholder;
 use super::{FilePosition, columns, macros, runnables};
 use crate::analysis::Analysis;
 use crate::base::{Column, DataType, TextRange, counted};
-use crate::project::{Context, NodeId, Surroundings};
+use crate::project::{Context, NodeId, NodeKind, Surroundings};
 use crate::sql::{Columns, Function, Meaning, Origin};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,10 +32,11 @@ fn of_name(document: &Document, name: &Name) -> Option<String> {
         Referent::Node(id) => of_node(analysis, *id),
         Referent::Source(source) => {
             let (entry, _) = source_entries(project, source).next()?;
-            let tables =
-                project.ids().filter(|&id| project.declaration(id).source_name() == Some(source));
+            let tables = project
+                .ids_of(NodeKind::Source)
+                .filter(|&id| project.declaration(id).source_name() == Some(source));
             let head = format!("source {} · {}", code(source), counted(tables.count(), "table"));
-            paragraphs([Some(head), macros::description(project, entry)])
+            paragraphs([Some(head), macros::description(project, document.package, entry)])
         }
         Referent::Package(package) => format!("package {}", code(package)),
         Referent::Macro(package, name) => {
@@ -50,9 +51,7 @@ fn of_name(document: &Document, name: &Name) -> Option<String> {
                 None => format!("The var {} is not set.", code(var)),
             }
         }
-        Referent::Doc(name) => {
-            text_at(project, macros::find_docs(project, name)?.body)?.trim().to_owned()
-        }
+        Referent::Doc(name) => project.doc(document.package, None, name)?.text.to_string(),
         Referent::Local(range) => {
             let tag = &document.text[document.tree.tag_at(range.start())?.range];
             fenced("jinja", &tag.lines().take(12).join("\n"))
@@ -110,24 +109,28 @@ fn of_node(analysis: &Analysis, id: NodeId) -> String {
         format!("{} {}", declaration.kind.as_str(), code(&node_target(analysis, id).name));
     if !node.is_enabled() {
         head.push_str(" · disabled");
-    } else if declaration.kind.as_str() == "model" {
+    } else if declaration.kind == NodeKind::Model {
         head = format!("{head} · {}", runnables::summary(analysis, id));
     }
     let relation = node.relation.parts.iter().flatten().join(".");
     paragraphs([
         Some(head),
         (!node.is_ephemeral()).then(|| code(&relation)),
-        macros::description(project, &declaration.properties),
+        macros::description(project, &declaration.package, &declaration.properties),
         listing(analysis.likely_columns(id)),
     ])
 }
 
 pub(super) fn of_column(analysis: &Analysis, column: &Column, owner: Option<NodeId>) -> String {
-    let properties = owner.and_then(|id| columns::properties(analysis, id, &column.name));
+    let description = |id| {
+        let (project, entry) =
+            (analysis.project(), columns::properties(analysis, id, &column.name)?);
+        macros::description(project, &project.declaration(id).package, entry)
+    };
     paragraphs([
         Some(fenced("sql", &declaration(column))),
         owner.map(|id| format!("Column of {}", code(&node_target(analysis, id).name))),
-        properties.and_then(|entry| macros::description(analysis.project(), entry)),
+        owner.and_then(description),
     ])
 }
 

@@ -7,8 +7,8 @@ use super::FilePosition;
 use super::document::Document;
 use super::names::Referent;
 use crate::analysis::Analysis;
-use crate::base::Span;
-use crate::project::{Graph, NodeId};
+use crate::base::{Reference, Span};
+use crate::project::{Graph, NodeId, NodeKind};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Link {
@@ -40,8 +40,16 @@ pub fn upstream(analysis: &Analysis, id: NodeId) -> Vec<Link> {
 
 pub fn downstream(analysis: &Analysis, id: NodeId) -> Vec<Link> {
     let project = analysis.project();
+    let is_table = project.kind(id).is_refable() || project.kind(id) == NodeKind::Source;
     let reads_it = |&reader: &NodeId| {
-        project.node(reader).is_enabled() && project.parents(reader).contains(&id)
+        let node = project.node(reader);
+        let is_named = |(it, _): &(Reference, Span)| {
+            let (Reference::Ref { name, .. } | Reference::Source { table: name, .. }) = it;
+            *name == project.declaration(id).name
+        };
+        // Resolving every reference of a large project would take far longer.
+        let may_read = !is_table || node.references.iter().any(is_named);
+        may_read && node.is_enabled() && project.parents(reader).contains(&id)
     };
     let readers = project.in_parallel(project.ids().collect()).filter(reads_it);
     readers.map(|node| Link { node, at: calls(analysis, node, id) }).collect()

@@ -1,14 +1,12 @@
 //! What people are told of a macro or a docs block.
 
-use std::sync::Arc;
-
 use itertools::Itertools;
 
-use super::document::{Language, source_files, text_at};
+use super::document::{Language, text_at};
 use super::syntax::Tree;
 use crate::base::Value;
-use crate::project::{File, Project};
-use crate::template::{self, Block, BlockKind, Macro};
+use crate::project::{Package, Project};
+use crate::template::{Block, Macro};
 
 /// Such as `star(from, except=[])`, on one line.
 pub(super) fn signature(definition: &Macro) -> String {
@@ -41,38 +39,20 @@ fn described(project: &Project, definition: &Macro) -> Option<String> {
     let lists = files.filter_map(|file| file.yaml().as_ref().ok()?.get("macros"));
     let is_named =
         |entry: &&Value| entry.get("name").and_then(Value::as_str) == Some(&definition.name);
-    description(project, lists.flat_map(Value::items).find(is_named)?)
+    description(project, package, lists.flat_map(Value::items).find(is_named)?)
 }
 
 /// The `description` of an entry of a properties file, with its docs blocks put in.
-pub(super) fn description(project: &Project, entry: &Value) -> Option<String> {
+pub(super) fn description(project: &Project, package: &Package, entry: &Value) -> Option<String> {
     let mut text = entry.get("description")?.as_str()?.to_owned();
-    let tree = Tree::of_jinja(&text);
-    let included = |call| {
-        let name = &tree.text[tree.arguments(call).pop()??.inner];
-        let tag = tree.tag_at(tree[call].range.start())?.range;
-        Some((tag, text_at(project, find_docs(project, name)?.body)?.trim()))
-    };
-    let calls = tree.group_ids().filter(|&group| tree.callee(group) == Some("doc"));
-    let blocks: Vec<_> = calls.filter_map(included).collect();
-    let mut limit = text.len();
-    for (tag, block) in blocks.into_iter().rev() {
-        if tag.end() <= limit {
-            text.replace_range(std::ops::Range::from(tag), block);
-            limit = tag.start();
-        }
+    let mut from = 0;
+    while let Some(start) = text[from..].find("{{").map(|at| from + at)
+        && let Some(end) = text[start..].find("}}").map(|len| start + len + 2)
+    {
+        let tag = Value::map([("description", text[start..end].into())]);
+        let block = project.docs_in(package, &tag).next().map(|doc| doc.text.clone());
+        from = block.as_ref().map_or(end, |it| start + it.len());
+        block.inspect(|block| text.replace_range(start..end, block));
     }
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
-}
-
-/// The root project's come first.
-pub(super) fn docs_blocks(project: &Project) -> impl Iterator<Item = Block> {
-    let files = source_files(project).into_iter();
-    let blocks = |file: &Arc<File>| file.text().map(|text| template::blocks(text, file.id).0).ok();
-    let blocks = files.filter(|file| Language::of(file) == Language::Markdown).filter_map(blocks);
-    blocks.flatten().filter(|block| block.kind == BlockKind::Docs)
-}
-
-pub(super) fn find_docs(project: &Project, name: &str) -> Option<Block> {
-    docs_blocks(project).find(|block| &*block.name == name)
 }

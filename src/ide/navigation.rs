@@ -3,10 +3,10 @@
 use super::document::{Document, Language, source_files, text_at};
 use super::names::{Name, Referent};
 use super::query::Query;
-use super::{FilePosition, SymbolKind, columns, macros, parameters};
+use super::{FilePosition, SymbolKind, columns, parameters};
 use crate::analysis::Analysis;
 use crate::base::{Span, TextRange, Value};
-use crate::project::{NodeId, PROJECT_FILE, Package, Project};
+use crate::project::{NodeId, NodeKind, PROJECT_FILE, Package, Project};
 use crate::sql::{Meaning, Origin, Semantics};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -56,11 +56,11 @@ pub fn node_target(analysis: &Analysis, id: NodeId) -> Target {
 }
 
 pub(super) fn node_kind(project: &Project, id: NodeId) -> SymbolKind {
-    match project.declaration(id).kind.as_str() {
-        "seed" => SymbolKind::Seed,
-        "source" => SymbolKind::Source,
-        "snapshot" => SymbolKind::Snapshot,
-        "test" | "unit_test" => SymbolKind::Test,
+    match project.kind(id) {
+        NodeKind::Seed => SymbolKind::Seed,
+        NodeKind::Source => SymbolKind::Source,
+        NodeKind::Snapshot => SymbolKind::Snapshot,
+        NodeKind::Test | NodeKind::UnitTest => SymbolKind::Test,
         _ => SymbolKind::Model,
     }
 }
@@ -116,9 +116,7 @@ fn of_name(document: &Document, name: &Name) -> Vec<Target> {
             let block = project.macros().get(package, name).map(|it| &it.block);
             block.map(|block| at(block.name_span).within(block.span.range))
         }
-        Referent::Doc(name) => {
-            macros::find_docs(project, name).map(|it| at(it.name_span).within(it.span.range))
-        }
+        Referent::Doc(name) => project.doc(document.package, None, name).map(|it| at(it.name_span)),
         Referent::Var(name) => {
             let mut entries = var_entries(project, document.package);
             entries.find(|(key, _)| key.as_str() == Some(name)).map(|(key, _)| at(key.span))

@@ -8,7 +8,7 @@ use super::document::{Document, Language};
 use super::names::Referent;
 use super::references::Usage;
 use super::syntax::name_around;
-use super::{FilePosition, SourceChange, TextEdit, lineage, macros};
+use super::{FilePosition, SourceChange, TextEdit, lineage};
 use crate::analysis::Analysis;
 use crate::base::{Code, Diagnostic, FileId, Reference, Span, TextRange};
 use crate::check;
@@ -157,7 +157,7 @@ fn is_taken(document: &Document, subject: &Subject, name: &str) -> bool {
             let reference = Reference::Ref { package: None, name: name.into(), version: None };
             document.lookup(&reference).is_some()
         }
-        Some(Referent::Doc(_)) => macros::find_docs(document.project, name).is_some(),
+        Some(Referent::Doc(_)) => document.project.doc(document.package, None, name).is_some(),
         Some(Referent::Parameter(_)) => {
             differs && document.parameter(subject.range.start(), name).is_some()
         }

@@ -47,8 +47,7 @@ pub fn runnables(analysis: &Analysis, file: FileId) -> Vec<Runnable> {
             call.and_then(|it| document.tree.tag_at(it.start()))
                 .map_or(declaration.span.range, |it| it.range)
         };
-        let is_built =
-            declaration.kind != NodeKind::Source && declaration.kind.as_str() != "analysis";
+        let is_built = declaration.kind.is_refable() || declaration.kind == NodeKind::Test;
         (is_built && project.node(node).is_enabled()).then(|| Runnable {
             node,
             range,

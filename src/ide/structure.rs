@@ -8,9 +8,10 @@ use super::names::Referent;
 use super::navigation::{node_kind, node_target, var_entries};
 use super::query::is_placeholder;
 use super::syntax::{EntryId, GroupKind, Style, line_start};
-use super::{SymbolKind, Target, macros};
+use super::{SymbolKind, Target};
 use crate::analysis::Analysis;
 use crate::base::{FileId, TextRange};
+use crate::project::{NodeId, NodeKind};
 use crate::sql::{self, Meaning, Origin};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -50,21 +51,26 @@ pub fn workspace_symbols(analysis: &Analysis, query: &str) -> Vec<Target> {
     const LIMIT: usize = 256;
     let (project, query) = (analysis.project(), query.to_lowercase());
     let nodes = project.ids().filter(|&id| node_kind(project, id) != SymbolKind::Test);
-    let nodes = nodes.map(|id| node_target(analysis, id));
+    let has_letters = |name: &str| {
+        let mut letters = name.chars().flat_map(char::to_lowercase);
+        query.chars().all(|wanted| letters.any(|it| it == wanted))
+    };
+    let may_match = |&id: &NodeId| {
+        project.kind(id) == NodeKind::Source || has_letters(&project.declaration(id).name)
+    };
+    let nodes = nodes.filter(may_match).map(|id| node_target(analysis, id));
     let macros = project.macros().iter().map(|it| Target {
         detail: Some(it.package.to_string()),
         ..Target::new(&*it.name, SymbolKind::Macro, it.block.name_span).within(it.block.span.range)
     });
-    let docs = macros::docs_blocks(project)
-        .map(|it| Target::new(&*it.name, SymbolKind::Doc, it.name_span).within(it.span.range));
+    let docs =
+        project.docs().iter().map(|it| Target::new(&*it.name, SymbolKind::Doc, it.name_span));
     let vars = var_entries(project, project.root()).unique_by(|(key, _)| key.span);
     let vars = vars.map(|(key, _)| Target::new(key.to_string(), SymbolKind::Var, key.span));
     let ranked = |target: Target| {
         let name = target.name.to_lowercase();
-        let mut letters = name.chars();
-        let matches = query.chars().all(|wanted| letters.any(|it| it == wanted));
         let rank = (name.find(&query).unwrap_or(usize::MAX), name.len());
-        (matches && !target.span.is_nowhere()).then_some((rank, target))
+        (has_letters(&name) && !target.span.is_nowhere()).then_some((rank, target))
     };
     let found = nodes.chain(macros).chain(docs).chain(vars).filter_map(ranked);
     let found = found.sorted_by_key(|(rank, _)| *rank).map(|(_, target)| target);

@@ -13,7 +13,7 @@ use super::{Action, ActionKind, SourceChange, TextEdit, columns};
 use crate::base::{Granularity, ScalarType, TextRange};
 use crate::config::{Incremental, Materialization, TimePartition};
 use crate::project::NodeId;
-use crate::sql::{self, Meaning, Origin};
+use crate::sql::{self, Meaning, Origin, TokenKind};
 
 /// What only a plain `incremental` model has.
 const OBSOLETE_KEYS: [&str; 5] =
@@ -29,6 +29,9 @@ pub(super) fn action(document: &Document, id: NodeId) -> Option<Action> {
         return None;
     }
     let name = partition.field.name();
+    if is_stamped(&document.query(), name) {
+        return None;
+    }
     let parameter = if sql::is_identifier(name) && !sql::is_reserved(name) { name } else { "dt" };
     let mut text = filtered(document, partition, parameter)?.apply(document.file.id, document.text);
 
@@ -58,6 +61,28 @@ pub(super) fn action(document: &Document, id: NodeId) -> Option<Action> {
     let title = format!("Convert to a fan-out over `{name}`");
     let change = SourceChange::from_iter([difference(document, &text)]);
     Some(Action::new(ActionKind::Refactor, title, change))
+}
+
+/// Whether the column says when the model ran. Then no set could give an earlier partition its rows
+/// again, and an overwrite would empty it.
+fn is_stamped(query: &Query, column: &str) -> bool {
+    let Some(Origin::Item { name, item }) = columns::output_origin(query, column) else {
+        return false;
+    };
+    let tokens = sql::significant_tokens(&query.sql.as_str()[item]).collect_vec();
+    let is_column = |(token, next): (&sql::Token, &sql::Token)| {
+        let is_keyword = sql::is_reserved(token.text)
+            || ScalarType::parse(token.text).is_some()
+                && (next.is(")") || next.kind == TokenKind::String);
+        matches!(token.kind, TokenKind::Word | TokenKind::QuotedIdentifier)
+            && !is_keyword
+            && !next.is("(")
+            && !is_placeholder(token.text)
+    };
+    let is_bare =
+        name.end() == item.end() && tokens.iter().rev().nth(1).is_none_or(|it| it.is("."));
+    tokens.iter().any(|it| it.text.to_lowercase().starts_with("current_"))
+        || !(is_bare || tokens.iter().tuple_windows().any(is_column))
 }
 
 /// A query for the current partition and the one before.

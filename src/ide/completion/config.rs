@@ -133,12 +133,14 @@ impl Completer<'_> {
             tree.ancestors(id).skip(1).filter_map(|it| tree.key(it)).collect();
         let section = path.pop().unwrap_or_default();
         path.reverse();
-        for declaration in project.ids().map(|id| project.declaration(id)) {
+        let ids = project.ids().filter(|&id| {
+            section.trim_start_matches("data_").starts_with(project.kind(id).as_str())
+        });
+        for declaration in ids.map(|id| project.declaration(id)) {
             let is_below =
                 declaration.fqn.iter().zip(&path).all(|(own, written)| &**own == *written);
             if let Some(next) = declaration.fqn.get(path.len())
                 && is_below
-                && section.trim_start_matches("data_").starts_with(declaration.kind.as_str())
             {
                 self.add(&**next, SymbolKind::Package);
             }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::Completer;
 use crate::ide::builtins::{BUILTINS, Builtin};
-use crate::ide::document::{Language, text_at};
+use crate::ide::document::Language;
 use crate::ide::navigation::var_entries;
 use crate::ide::syntax::{EntryId, Tag, TagKind, TokenKind};
 use crate::ide::{SymbolKind, keys, macros, signature};
@@ -125,10 +125,9 @@ impl Completer<'_> {
                 }
             }
             ("doc", 0 | 1) => {
-                for block in macros::docs_blocks(project) {
-                    let text = text_at(project, block.body);
-                    self.add(&*block.name, SymbolKind::Doc).documentation =
-                        text.map(|it| it.trim().to_owned());
+                for doc in project.docs() {
+                    self.add(&*doc.name, SymbolKind::Doc).documentation =
+                        Some(doc.text.to_string());
                 }
             }
             // Their values may be secrets.

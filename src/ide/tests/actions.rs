@@ -139,7 +139,11 @@ models:
 }
 
 #[test]
-fn only_a_model_partitioned_by_time_is_converted() {
+fn only_a_model_partitioned_by_the_time_of_its_rows_is_converted() {
+    for day in ["current_date()", "date('{{ var('first_day') }}')", "cast('2026-01-01' as date)"] {
+        let config = "{{ config(materialized='incremental', partition_by={'field': 'day'}) }}";
+        assert_eq!(fan_out(Fixture::new(&format!("{config} select {day} as day from t"))), "none");
+    }
     check("{{ config(materialized='incremental') }} select 1 as id", fan_out, expect!["none"]);
     check(
         "{{ config(materialized='table', partition_by={'field': 'day'}) }} select * from {{ ref('orders') }}",

@@ -342,7 +342,7 @@ fn columns() {
         expect!["id"],
     );
     check("select date_tr$0", items, expect!["date_trunc"]);
-    check("SELECT date_trunc(day, mon$0", items, expect![[""]]);
+    check("SELECT date_trunc(day, MON$0", items, expect!["MONTH"]);
 }
 
 #[test]

@@ -157,7 +157,13 @@ models:
             Change to `id`
             +       unique_key: id"#]],
     );
-    check("select {{ var('frist_day') }}", fixes, expect![[""]]);
+    check(
+        "select {{ var('frist_day') }}",
+        fixes,
+        expect![[r#"
+        Change to `first_day`
+        + select {{ var('first_day') }}"#]],
+    );
     check(
         "select {{ cnets('1') }}",
         fixes,
@@ -214,7 +220,7 @@ models:
 ",
         fixes,
         expect![[r#"
-            Change to `a`
+            Change to `@a`
             + select @a, @a
             Add `b` to each set
             +         b: ''
@@ -301,7 +307,9 @@ fn values() {
     check(
         "{{ config(materialized='script', execute_ext={'variable_set_values': [{'n': 'a'}], 'variable_set_types': {'n': 'VARCHAR'}}) }} select @n",
         fixes,
-        expect![[""]],
+        expect![[r#"
+            Change to `STRING`
+            + {{ config(materialized='script', execute_ext={'variable_set_values': [{'n': 'a'}], 'variable_set_types': {'n': 'STRING'}}) }} select @n"#]],
     );
 }
 
@@ -371,12 +379,11 @@ fn sql() {
         + select 1 union all select 2"#]],
     );
     check(
-        "select 1 as a 2 + b as c, 3 as d e",
+        "select 1 as a abs(2) as c",
         fixes,
         expect![[r#"
-        Change to `a,`
-        + select 1 as a, 2 + b as c, 3 as d e
-        leaves sql-syntax"#]],
+            Change to `a,`
+            + select 1 as a, abs(2) as c"#]],
     );
     check(
         "select f(1, ) from t",

@@ -287,7 +287,7 @@ sources: [{name: s, tables: [{name: t, columns: [{name: a, data_type: 'struct<ci
 fn the_configs_of_snapshots_and_tests() {
     check("select 1
 //- snapshots/s.sql
-{% snapshot s %}{{ config(unique_key='id', strategy='timestmp') }} select 1 as id {% endsnapshot %}", findings, expect!["warning unsupported at s.sql:1 'timestmp': dbt-fanout does not support the snapshot strategy `timestmp`, which is neither `timestamp` nor `check`"]);
+{% snapshot s %}{{ config(unique_key='id', strategy='timestamp') }} select 1 as id {% endsnapshot %}", findings, expect!["error missing-key at s.sql:1 'timestamp': the `timestamp` strategy needs `updated_at`"]);
     check(
         "select 1
 //- tests/t.sql
