@@ -2,10 +2,13 @@
 
 mod columns;
 mod fan_out;
+mod keys;
 mod names;
 mod parameters;
 
 use rayon::prelude::*;
+
+pub use keys::CONFIG_KEYS;
 
 use crate::analysis::{self, Analysis, Compiled};
 use crate::base::{Code, Diagnostic, Fix, Severity};
@@ -123,6 +126,9 @@ fn check_node(analysis: &Analysis, id: NodeId, purpose: Purpose) -> Vec<Diagnost
     let parsed = analysis.config(id);
     if node.unknown.is_none() {
         findings.extend_from_slice(&parsed.findings);
+    }
+    if purpose == Purpose::Report && declaration.kind.is_refable() {
+        keys::check(analysis, id, &mut findings);
     }
     match parsed.config.as_ref().map(|config| &config.materialization) {
         Some(Materialization::Seed(seed)) => {

@@ -105,8 +105,9 @@ codes! {
     InvalidValue = "invalid-value", Error;
     /// A mapping lacks a key that it needs, such as the `field` of `partition_by`.
     MissingKey = "missing-key", Error;
-    /// A mapping such as `execute_ext` or `partition_by` has a key that nothing reads. It is most
-    /// often a misspelling.
+    /// A mapping such as `execute_ext` or `partition_by` has a key that nothing reads. A config
+    /// itself may have any key, so there it is reported only if it belongs in `execute_ext`, or is
+    /// a near miss of a known one and no macro reads it.
     UnknownKey = "unknown-key", Warning;
     /// `materialized` names neither a built-in materialization nor one of the project's.
     UnknownMaterialization = "unknown-materialization", Error;

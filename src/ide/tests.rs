@@ -208,6 +208,7 @@ fn the_catalogue_has_the_keys_and_values_that_configs_parse() {
     assert_eq!(values("incremental_strategy"), config::INCREMENTAL_STRATEGIES);
     assert_eq!(values("on_schema_change"), config::OnSchemaChange::NAMES.map(|it| it.0));
     assert!(config::MATERIALIZATIONS.iter().all(|it| values("materialized").contains(it)));
+    assert!(section("config").keys().sorted().eq(check::CONFIG_KEYS.split(' ')));
     let mut pending = vec![section("unnamed")];
     let mut seen = Vec::new();
     while let Some(next) = pending.pop() {

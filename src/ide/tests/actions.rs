@@ -113,7 +113,8 @@ select ts, lag(id) over (order by ts) as previous from e",
             where ts >= timestamp(date_trunc(@ts, month)) and ts < timestamp(date_add(date_trunc(@ts, month), interval 1 month))
         "#]],
     );
-    check("select ts from {{ source('raw', 'events') }} {% if is_incremental() and true %} limit 1 {% endif %}
+    check(
+        "select ts from {{ source('raw', 'events') }} {% if is_incremental() and true %} limit 1 {% endif %}
 //- models/m.yml
 models:
 - name: m
@@ -122,20 +123,23 @@ models:
     incremental_strategy: delete+insert
     unique_key: ts
     partition_by: {field: ts, data_type: datetime, granularity: hour}
-", fan_out, expect![[r#"
-    Convert to a fan-out over `ts`
-    {{ config(
-        materialized='incremental_ext',
-        incremental_strategy='insert_overwrite',
-        unique_key=none,
-        execute_ext={'variable_set_sql': 'select ts from unnest([datetime_sub(datetime_trunc(current_datetime(), hour), interval 1 hour), datetime_trunc(current_datetime(), hour)]) as ts'}
-    ) }}
+",
+        fan_out,
+        expect![[r#"
+            Convert to a fan-out over `ts`
+            {{ config(
+                materialized='incremental_ext',
+                incremental_strategy='insert_overwrite',
+                unique_key=none,
+                execute_ext={'variable_set_sql': 'select ts from unnest([datetime_sub(datetime_trunc(current_datetime(), hour), interval 1 hour), datetime_trunc(current_datetime(), hour)]) as ts'}
+            ) }}
 
-    select * from (
-    select ts from {{ source('raw', 'events') }} {% if false and true %} limit 1 {% endif %}
-    )
-    where ts >= datetime_trunc(@ts, hour) and ts < datetime_add(datetime_trunc(@ts, hour), interval 1 hour)
-"#]]);
+            select * from (
+            select ts from {{ source('raw', 'events') }} {% if false and true %} limit 1 {% endif %}
+            )
+            where ts >= datetime_trunc(@ts, hour) and ts < datetime_add(datetime_trunc(@ts, hour), interval 1 hour)
+"#]],
+    );
 }
 
 #[test]

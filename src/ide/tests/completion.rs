@@ -102,7 +102,7 @@ fn keys_that_others_exclude_are_left_out() {
         expect!["'worker_pool_size': "],
     );
     check("{{ config(stable_columns=['a'], un$0) }}", items, expect!["unique_key="]);
-    check("{{ config(incremental_strategy='insert_overwrite', un$0) }}", items, expect![[""]]);
+    check("{{ config(incremental_strategy='insert_overwrite', un$0) }}", items, expect![""]);
     check(
         "{{ config(materialized='incremental_ext', partition_by={'field': 'day', $0}) }}",
         items,
@@ -216,7 +216,7 @@ models:
         "FAN
 select '@$0'",
         items,
-        expect![[""]],
+        expect![""],
     );
 }
 

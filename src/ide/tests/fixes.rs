@@ -26,10 +26,14 @@ fn fixes(mut fixture: Fixture) -> String {
 
 #[test]
 fn removing_a_key() {
-    check("{{ config(materialized='incremental_ext', partition_by={'field': 'day', 'copy_partitions': true}) }}
-select * from {{ ref('orders') }}", fixes, expect![[r#"
-    Remove `copy_partitions`
-    + {{ config(materialized='incremental_ext', partition_by={'field': 'day'}) }}"#]]);
+    check(
+        "{{ config(materialized='incremental_ext', partition_by={'field': 'day', 'copy_partitions': true}) }}
+select * from {{ ref('orders') }}",
+        fixes,
+        expect![[r#"
+            Remove `copy_partitions`
+            + {{ config(materialized='incremental_ext', partition_by={'field': 'day'}) }}"#]],
+    );
     check(
         "{{ config(
   materialized='incremental_ext',
@@ -72,13 +76,17 @@ models:
             Remove `copy_partitions`
             -       +copy_partitions: true"#]],
     );
-    check("{{ config(materialized='incremental_ext', incremental_strategy='insert_overwrite', partition_by={'field': 'day'},
+    check(
+        "{{ config(materialized='incremental_ext', incremental_strategy='insert_overwrite', partition_by={'field': 'day'},
   unique_key='day',
-  execute_ext={'variable_set_values': [{'d': '2026-09-01'}, {'d': '2026-09-02'}]}) }} select @d as day", fixes, expect![[r#"
-      Remove `unique_key`
-      -   unique_key='day',
-      Set `incremental_strategy` to `merge`
-      + {{ config(materialized='incremental_ext', incremental_strategy='merge', partition_by={'field': 'day'},"#]]);
+  execute_ext={'variable_set_values': [{'d': '2026-09-01'}, {'d': '2026-09-02'}]}) }} select @d as day",
+        fixes,
+        expect![[r#"
+            Remove `unique_key`
+            -   unique_key='day',
+            Set `incremental_strategy` to `merge`
+            + {{ config(materialized='incremental_ext', incremental_strategy='merge', partition_by={'field': 'day'},"#]],
+    );
     check(
         "{{ config(materialized='incremental_ext', merge_skip_unchanged=true) }} select 1",
         fixes,
@@ -90,49 +98,67 @@ models:
 
 #[test]
 fn keeping_one_of_several() {
-    check("{{ config(materialized='incremental_ext', execute_ext={'variable_set_values': [{'n': 1}], 'variable_set_sql': 'select 1 as n', 'variable_set_types': {'n': 'INT64'}}) }}
-select @n", fixes, expect![[r#"
-    Keep only `variable_set_values`
-    + {{ config(materialized='incremental_ext', execute_ext={'variable_set_values': [{'n': 1}], 'variable_set_types': {'n': 'INT64'}}) }}
-    Keep only `variable_set_sql`
-    + {{ config(materialized='incremental_ext', execute_ext={'variable_set_sql': 'select 1 as n'}) }}"#]]);
-    check("{{ config(materialized='incremental_ext', unique_key='id', merge_skip_unchanged=true, stable_columns=['n'], unstable_columns=['id']) }}
-select 1 as id, 2 as n", fixes, expect![[r#"
-    Keep only `stable_columns`
-    + {{ config(materialized='incremental_ext', unique_key='id', merge_skip_unchanged=true, stable_columns=['n']) }}
-    Keep only `unstable_columns`
-    + {{ config(materialized='incremental_ext', unique_key='id', merge_skip_unchanged=true, unstable_columns=['id']) }}"#]]);
+    check(
+        "{{ config(materialized='incremental_ext', execute_ext={'variable_set_values': [{'n': 1}], 'variable_set_sql': 'select 1 as n', 'variable_set_types': {'n': 'INT64'}}) }}
+select @n",
+        fixes,
+        expect![[r#"
+            Keep only `variable_set_values`
+            + {{ config(materialized='incremental_ext', execute_ext={'variable_set_values': [{'n': 1}], 'variable_set_types': {'n': 'INT64'}}) }}
+            Keep only `variable_set_sql`
+            + {{ config(materialized='incremental_ext', execute_ext={'variable_set_sql': 'select 1 as n'}) }}"#]],
+    );
+    check(
+        "{{ config(materialized='incremental_ext', unique_key='id', merge_skip_unchanged=true, stable_columns=['n'], unstable_columns=['id']) }}
+select 1 as id, 2 as n",
+        fixes,
+        expect![[r#"
+            Keep only `stable_columns`
+            + {{ config(materialized='incremental_ext', unique_key='id', merge_skip_unchanged=true, stable_columns=['n']) }}
+            Keep only `unstable_columns`
+            + {{ config(materialized='incremental_ext', unique_key='id', merge_skip_unchanged=true, unstable_columns=['id']) }}"#]],
+    );
 }
 
 #[test]
 fn misspellings() {
     check(
+        "{{ config(materialised='table') }} select 1",
+        fixes,
+        expect![[r#"
+            Change to `materialized`
+            + {{ config(materialized='table') }} select 1
+            Remove `materialised`
+            + {{ config() }} select 1
+            leaves jinja-error"#]],
+    );
+    check(
         "select * from {{ ref('ordres') }}",
         fixes,
         expect![[r#"
-        Change to `orders`
-        + select * from {{ ref('orders') }}"#]],
+            Change to `orders`
+            + select * from {{ ref('orders') }}"#]],
     );
     check(
         "select * from {{ source('raw', 'evnts') }}",
         fixes,
         expect![[r#"
-        Change to `events`
-        + select * from {{ source('raw', 'events') }}"#]],
+            Change to `events`
+            + select * from {{ source('raw', 'events') }}"#]],
     );
     check(
         "{{ config(materialized='tabel') }} select 1",
         fixes,
         expect![[r#"
-        Change to `table`
-        + {{ config(materialized='table') }} select 1"#]],
+            Change to `table`
+            + {{ config(materialized='table') }} select 1"#]],
     );
     check(
         "select o.totl from {{ ref('orders') }} o",
         fixes,
         expect![[r#"
-        Change to `total`
-        + select o.total from {{ ref('orders') }} o"#]],
+            Change to `total`
+            + select o.total from {{ ref('orders') }} o"#]],
     );
     check(
         "{{ config(materialized='script', execute_ext={'worker_pool_sise': 1}) }} select 1",
@@ -161,15 +187,15 @@ models:
         "select {{ var('frist_day') }}",
         fixes,
         expect![[r#"
-        Change to `first_day`
-        + select {{ var('first_day') }}"#]],
+            Change to `first_day`
+            + select {{ var('first_day') }}"#]],
     );
     check(
         "select {{ cnets('1') }}",
         fixes,
         expect![[r#"
-        Change to `cents`
-        + select {{ cents('1') }}"#]],
+            Change to `cents`
+            + select {{ cents('1') }}"#]],
     );
 }
 
@@ -202,10 +228,14 @@ select @store as id",
             Remove `region` from each set
             +   'variable_set_values': [{'store': 1}, {'store': 2}]}) }}"#]],
     );
-    check("{{ config(materialized='incremental_ext', execute_ext={'variable_set_values': [{'a': 1, 'b': 2}, {'a': 2}]}) }}
-select @a, @b", fixes, expect![[r#"
-    Add `b` to this set
-    + {{ config(materialized='incremental_ext', execute_ext={'variable_set_values': [{'a': 1, 'b': 2}, {'a': 2, 'b': 2}]}) }}"#]]);
+    check(
+        "{{ config(materialized='incremental_ext', execute_ext={'variable_set_values': [{'a': 1, 'b': 2}, {'a': 2}]}) }}
+select @a, @b",
+        fixes,
+        expect![[r#"
+            Add `b` to this set
+            + {{ config(materialized='incremental_ext', execute_ext={'variable_set_values': [{'a': 1, 'b': 2}, {'a': 2, 'b': 2}]}) }}"#]],
+    );
     check(
         "select @a, @b
 //- models/m.yml
@@ -230,8 +260,8 @@ models:
         "{{ config(materialized='incremental_ext') }} select @a",
         fixes,
         expect![[r#"
-        Add a variable set with `a`
-        + {{ config(materialized='incremental_ext', execute_ext={'variable_set_values': [{'a': ''}]}) }} select @a"#]],
+            Add a variable set with `a`
+            + {{ config(materialized='incremental_ext', execute_ext={'variable_set_values': [{'a': ''}]}) }} select @a"#]],
     );
     check(
         "OVERWRITE
@@ -248,10 +278,14 @@ select @dt as day",
             Change to `a`
             + {{ config(materialized='incremental_ext', execute_ext={'variable_set_values': [{'a': 1}]}) }} select @a"#]],
     );
-    check("{{ config(materialized='incremental_ext', incremental_strategy='insert_overwrite', partition_by={'field': 'day'},
-  execute_ext={'variable_set_values': [{'d': '2026-09-01'}, {'d': '2026-09-01'}]}) }} select @d as day", fixes, expect![[r#"
-      Remove this set
-      +   execute_ext={'variable_set_values': [{'d': '2026-09-01'}]}) }} select @d as day"#]]);
+    check(
+        "{{ config(materialized='incremental_ext', incremental_strategy='insert_overwrite', partition_by={'field': 'day'},
+  execute_ext={'variable_set_values': [{'d': '2026-09-01'}, {'d': '2026-09-01'}]}) }} select @d as day",
+        fixes,
+        expect![[r#"
+            Remove this set
+            +   execute_ext={'variable_set_values': [{'d': '2026-09-01'}]}) }} select @d as day"#]],
+    );
 }
 
 #[test]
@@ -315,13 +349,17 @@ fn values() {
 
 #[test]
 fn lints() {
-    check("{{ config(materialized='incremental_ext', incremental_strategy='insert_overwrite', partition_by={'field': 'day'},
-  execute_ext={'variable_set_values': [{'d': '2026-09-01'}, {'d': '2026-09-02'}], 'worker_pool_size': 4}) }} select @d as day", fixes, expect![[r#"
-      Remove `worker_pool_size`
-      +   execute_ext={'variable_set_values': [{'d': '2026-09-01'}, {'d': '2026-09-02'}]}) }} select @d as day
-      Set `insert_overwrite_mode` to `scalability`
-      +   execute_ext={'variable_set_values': [{'d': '2026-09-01'}, {'d': '2026-09-02'}], 'worker_pool_size': 4},
-      +   insert_overwrite_mode='scalability') }} select @d as day"#]]);
+    check(
+        "{{ config(materialized='incremental_ext', incremental_strategy='insert_overwrite', partition_by={'field': 'day'},
+  execute_ext={'variable_set_values': [{'d': '2026-09-01'}, {'d': '2026-09-02'}], 'worker_pool_size': 4}) }} select @d as day",
+        fixes,
+        expect![[r#"
+            Remove `worker_pool_size`
+            +   execute_ext={'variable_set_values': [{'d': '2026-09-01'}, {'d': '2026-09-02'}]}) }} select @d as day
+            Set `insert_overwrite_mode` to `scalability`
+            +   execute_ext={'variable_set_values': [{'d': '2026-09-01'}, {'d': '2026-09-02'}], 'worker_pool_size': 4},
+            +   insert_overwrite_mode='scalability') }} select @d as day"#]],
+    );
     check(
         "{{ config(materialized='incremental_ext', unique_key='id', merge_skip_unchanged=true) }}
 select * from {{ source('raw', 'events') }}",
@@ -330,10 +368,14 @@ select * from {{ source('raw', 'events') }}",
             Add `payload` to `unstable_columns`
             + {{ config(materialized='incremental_ext', unique_key='id', merge_skip_unchanged=true, unstable_columns=['payload']) }}"#]],
     );
-    check("{{ config(materialized='incremental_ext', unique_key='id', merge_skip_unchanged=true, stable_columns=['day', 'payload']) }}
-select * from {{ source('raw', 'events') }}", fixes, expect![[r#"
-    Remove `payload`
-    + {{ config(materialized='incremental_ext', unique_key='id', merge_skip_unchanged=true, stable_columns=['day']) }}"#]]);
+    check(
+        "{{ config(materialized='incremental_ext', unique_key='id', merge_skip_unchanged=true, stable_columns=['day', 'payload']) }}
+select * from {{ source('raw', 'events') }}",
+        fixes,
+        expect![[r#"
+            Remove `payload`
+            + {{ config(materialized='incremental_ext', unique_key='id', merge_skip_unchanged=true, stable_columns=['day']) }}"#]],
+    );
     check(
         "SCRIPT
 create or replace table d.stage as select @n as n;
@@ -366,17 +408,17 @@ fn sql() {
         "select 1 == 1",
         fixes,
         expect![[r#"
-        Change to `=`
-        + select 1 = 1"#]],
+            Change to `=`
+            + select 1 = 1"#]],
     );
     check(
         "select 1 union select 2",
         fixes,
         expect![[r#"
-        Change to `union distinct`
-        + select 1 union distinct select 2
-        Change to `union all`
-        + select 1 union all select 2"#]],
+            Change to `union distinct`
+            + select 1 union distinct select 2
+            Change to `union all`
+            + select 1 union all select 2"#]],
     );
     check(
         "select 1 as a abs(2) as c",
@@ -389,14 +431,14 @@ fn sql() {
         "select f(1, ) from t",
         fixes,
         expect![[r#"
-        Remove this comma
-        + select f(1 ) from t"#]],
+            Remove this comma
+            + select f(1 ) from t"#]],
     );
     check(
         "select 1 as order from t",
         fixes,
         expect![[r#"
-        Change to `` `order` ``
-        + select 1 as `order` from t"#]],
+            Change to `` `order` ``
+            + select 1 as `order` from t"#]],
     );
 }

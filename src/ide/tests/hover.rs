@@ -29,17 +29,17 @@ fn configs() {
         "{{ config(insert_overwrite_mo$0de='scalability') }}",
         hover,
         expect![[r#"
-        **`insert_overwrite_mode`** · string
-        Whether an `insert_overwrite` fan-out uses transactions. The default is `consistency`.
-        - `consistency`: Each set deletes and inserts in one transaction. Sets run one at a time, whatever `worker_pool_size` says.
-        - `scalability`: Sets run in parallel, with no transaction. A set that fails may leave its partition empty."#]],
+            **`insert_overwrite_mode`** · string
+            Whether an `insert_overwrite` fan-out uses transactions. The default is `consistency`.
+            - `consistency`: Each set deletes and inserts in one transaction. Sets run one at a time, whatever `worker_pool_size` says.
+            - `scalability`: Sets run in parallel, with no transaction. A set that fails may leave its partition empty."#]],
     );
     check(
         "{{ config(materialized='scr$0ipt'",
         hover,
         expect![[r#"
-        `materialized`: **`script`**
-        Your own BigQuery script, run once for each variable set."#]],
+            `materialized`: **`script`**
+            Your own BigQuery script, run once for each variable set."#]],
     );
     check(
         "select 1 as id, 2 as n
@@ -109,76 +109,76 @@ fn names_in_jinja() {
         "{{ ref('ord$0ers') }}",
         hover,
         expect![[r#"
-        model `orders` · view
-        `local.dev.orders`
-        One row for each order.
-        ```sql
-        id INT64
-        store INT64
-        total FLOAT64
-        day DATE
-        items ARRAY<STRUCT<sku STRING, quantity INT64>>
-        address STRUCT<city STRING>
-        ```"#]],
+            model `orders` · view
+            `local.dev.orders`
+            One row for each order.
+            ```sql
+            id INT64
+            store INT64
+            total FLOAT64
+            day DATE
+            items ARRAY<STRUCT<sku STRING, quantity INT64>>
+            address STRUCT<city STRING>
+            ```"#]],
     );
     check(
         "{{ source('r$0aw', 'events') }}",
         hover,
         expect![[r#"
-        source `raw` · 1 table
-        What the tills send."#]],
+            source `raw` · 1 table
+            What the tills send."#]],
     );
     check(
         "{{ source('raw', 'eve$0nts') }}",
         hover,
         expect![[r#"
-        source `raw.events`
-        `local.raw.events`
-        ```sql
-        id INT64
-        payload JSON
-        day DATE
-        ```"#]],
+            source `raw.events`
+            `local.raw.events`
+            ```sql
+            id INT64
+            payload JSON
+            day DATE
+            ```"#]],
     );
     check(
         "{{ ref('hist$0ory') }}",
         hover,
         expect![[r#"
-        snapshot `history`
-        `local.dev.history`
-        ```sql
-        store INT64
-        region STRING
-        dbt_scd_id
-        dbt_updated_at
-        dbt_valid_from
-        dbt_valid_to
-        ```"#]],
+            snapshot `history`
+            `local.dev.history`
+            ```sql
+            store INT64
+            region STRING
+            dbt_scd_id
+            dbt_updated_at
+            dbt_valid_from
+            dbt_valid_to
+            ```"#]],
     );
     check(
         "{{ cen$0ts('a') }}",
         hover,
         expect![[r#"
-        ```jinja
-        shop.cents(column, scale=100)
-        ```
-        Turns an amount into cents."#]],
+            ```jinja
+            shop.cents(column, scale=100)
+            ```
+            Turns an amount into cents."#]],
     );
     check(
         "{{ tools.p$0ad(",
         hover,
         expect![[r#"
-        ```jinja
-        tools.pad(text, width)
-        ```"#]],
+            ```jinja
+            tools.pad(text, width)
+            ```"#]],
     );
     check(
         "{{ var('first$0_day') }}",
         hover,
         expect![[r#"
-        ```yaml
-        first_day: "2026-01-01"
-        ```"#]],
+            ```yaml
+            first_day: "2026-01-01"
+            ```"#]],
     );
     check(
         r#"select 1 as id, 2 as n
@@ -194,19 +194,19 @@ models:
         "{{ adapter.gateway_get_aff$0ected_partitions() }}",
         hover,
         expect![[r#"
-        ```jinja
-        adapter.gateway_get_affected_partitions(database, schema, table, start_ts, end_ts, ensure_fresh=true)
-        ```
-        The ids of the table's partitions that changed in the period. None means all of them, and an empty list no change."#]],
+            ```jinja
+            adapter.gateway_get_affected_partitions(database, schema, table, start_ts, end_ts, ensure_fresh=true)
+            ```
+            The ids of the table's partitions that changed in the period. None means all of them, and an empty list no change."#]],
     );
     check(
         "{{ gateway_get_aff$0ected_partitions() }}",
         hover,
         expect![[r#"
-        ```jinja
-        gateway_get_affected_partitions(relation, start_ts, end_ts, ensure_fresh=true)
-        ```
-        The ids of the table's partitions that changed in the period. None means all of them, and an empty list no change."#]],
+            ```jinja
+            gateway_get_affected_partitions(relation, start_ts, end_ts, ensure_fresh=true)
+            ```
+            The ids of the table's partitions that changed in the period. None means all of them, and an empty list no change."#]],
     );
 }
 
@@ -216,38 +216,38 @@ fn names_in_sql() {
         "select tot$0al from {{ ref('orders') }}",
         hover,
         expect![[r#"
-        ```sql
-        total FLOAT64
-        ```
-        Column of `orders`
-        With tax."#]],
+            ```sql
+            total FLOAT64
+            ```
+            Column of `orders`
+            With tax."#]],
     );
     check(
         "with c as (select 1 as n) select * from c$0",
         hover,
         expect![[r#"
-        CTE `c`
-        ```sql
-        n INT64
-        ```"#]],
+            CTE `c`
+            ```sql
+            n INT64
+            ```"#]],
     );
     check(
         "select safe_div$0ide(1, 2)",
         hover,
         expect![[r#"
-        ```sql
-        SAFE_DIVIDE(x, y)
-        ```
-        Divides, giving NULL for a zero divisor or on overflow. Gives FLOAT64, or a decimal type for decimal arguments."#]],
+            ```sql
+            SAFE_DIVIDE(x, y)
+            ```
+            Divides, giving NULL for a zero divisor or on overflow. Gives FLOAT64, or a decimal type for decimal arguments."#]],
     );
     check(
         "select i.sk$0u from {{ ref('orders') }}, unnest(items) i",
         hover,
         expect![[r#"
-        ```sql
-        sku STRING
-        ```
-        Column of `m`"#]],
+            ```sql
+            sku STRING
+            ```
+            Column of `m`"#]],
     );
 }
 

@@ -172,8 +172,8 @@ select * from {{ ref("shop", "orders") }}"#,
         "select {{ cen$0ts('1') }} as cents",
         rename,
         expect![[r#"
-        + select {{ fresh('1') }} as cents
-        + {% macro fresh(column, scale=100) %}{{ column }} * {{ scale }}{% endmacro %}"#]],
+            + select {{ fresh('1') }} as cents
+            + {% macro fresh(column, scale=100) %}{{ column }} * {{ scale }}{% endmacro %}"#]],
     );
     check(
         "with c as (select 1 as n), d as (select n as c from c$0)
@@ -223,8 +223,8 @@ models:
         "select * from {{ ref('hist$0ory') }}",
         rename,
         expect![[r#"
-        + select * from {{ ref('fresh') }}
-        + {% snapshot fresh %}"#]],
+            + select * from {{ ref('fresh') }}
+            + {% snapshot fresh %}"#]],
     );
 }
 
