@@ -1,7 +1,7 @@
 //! BigQuery's REST and Storage APIs, their credentials, and the local emulator.
 //!
 //! A call that fails in passing is repeated here, which is always safe because we choose job ids. A
-//! *job* that fails is never run again here: only the engine knows whether that is safe.
+//! *job* that fails is run again only for a caller who says that this is safe.
 
 mod auth;
 mod catalog;
@@ -25,7 +25,7 @@ pub use catalog::Definition;
 pub use client::{Client, backoff};
 pub use create::{NewTable, TimePartitioning};
 pub use diagnose::{Check, Outcome};
-pub use emulator::Emulator;
+pub use emulator::{Emulator, uv};
 pub use failure::{Cause, Failure};
 pub use job::{Accuracy, Estimate, Job, JobRef};
 pub use metadata::{ColumnMetadata, Metadata};

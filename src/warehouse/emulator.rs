@@ -20,6 +20,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 
+pub use self::uv::uv;
+
 /// A lease on the project's emulator, which stops when the last process lets go of it or dies.
 /// Dropping the last lease waits the moment that this takes.
 #[derive(Debug)]

@@ -12,6 +12,8 @@ use super::{Emulator, Profile};
 pub struct Overrides {
     /// Where jobs and read sessions run, and tables are that name no project.
     pub project: Option<String>,
+    /// The same, if neither the profile nor its credentials name one.
+    pub fallback_project: Option<String>,
     pub http_endpoint: Option<String>,
     pub grpc_endpoint: Option<String>,
     pub iam_endpoint: Option<String>,
@@ -63,6 +65,8 @@ impl Overrides {
         }
         if let Some(project) = &self.project {
             (profile.project, profile.execution_project) = (Some(project.clone()), None);
+        } else if profile.project().is_none() {
+            profile.project = self.fallback_project.clone();
         }
         Ok(profile)
     }
@@ -95,7 +99,7 @@ impl Profile {
     }
 
     /// Whether the REST API is at its usual address.
-    pub(super) fn is_google(&self) -> bool {
+    pub fn is_google(&self) -> bool {
         self.endpoint == Profile::defaults().endpoint
     }
 }

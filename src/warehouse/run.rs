@@ -60,6 +60,27 @@ impl Client {
         Ok(Job::refused(job, failure))
     }
 
+    /// Runs a statement that is safe to repeat, as a new job after each passing fault.
+    pub async fn run_repeatable(
+        &self,
+        sql: &str,
+        location: &Option<String>,
+    ) -> Result<JobRef, Failure> {
+        let (work, never) = (Work::Query(Query::new(sql)), CancellationToken::new());
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            let job = self.run(&JobRef::fresh(location.clone()), &work, &never).await?;
+            let Some(failure) = job.failure else { return Ok(job.reference) };
+            let is_passing =
+                matches!(failure.cause, Cause::Transient | Cause::Pushback | Cause::Conflict);
+            if !is_passing || attempt > self.profile().job_retries {
+                return Err(failure);
+            }
+            tokio::time::sleep(backoff(attempt)).await;
+        }
+    }
+
     /// Like `run` for a job that may have been sent before: `None` if it does not exist. To send it
     /// after that, keep its id, in case the first request is still on its way.
     pub async fn attach(

@@ -6,6 +6,7 @@ mod avro;
 mod read;
 mod write;
 
+use std::error::Error;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -27,6 +28,7 @@ pub struct Storage {
     client: Client,
     channel: Channel,
     origin: Arc<str>,
+    has_connected: Arc<AtomicBool>,
     has_answered: Arc<AtomicBool>,
 }
 
@@ -71,11 +73,17 @@ impl Client {
             endpoint = endpoint.tls_config(tls).map_err(unusable)?;
         }
         let (channel, origin) = (endpoint.connect_lazy(), origin.into());
-        Ok(Storage { client: self.clone(), channel, origin, has_answered: Arc::default() })
+        let (has_connected, has_answered) = Default::default();
+        Ok(Storage { client: self.clone(), channel, origin, has_connected, has_answered })
     }
 }
 
 impl Storage {
+    /// Until it has, no call has got as far as the server.
+    pub fn has_connected(&self) -> bool {
+        self.has_connected.load(Ordering::Relaxed)
+    }
+
     /// Waits before another attempt, or gives `failure` back if that would be of no use.
     pub async fn pause(&self, retries: &mut Retries, failure: Failure) -> Result<(), Failure> {
         let allowed = self.client.profile().retry_deadline.unwrap_or(PATIENCE);
@@ -155,11 +163,17 @@ impl Storage {
         let silent = |why: &str| {
             Failure::new(Cause::Unreachable, format!("no answer from {}: {why}", self.origin))
         };
-        let reply = tokio::time::timeout(SILENCE, reply).await.map_err(|_| silent("timed out"))?;
+        let reply = tokio::time::timeout(SILENCE, reply).await;
         // A status that has a source was made on this side, by the transport.
-        if let Some(source) = reply.as_ref().err().and_then(std::error::Error::source) {
+        let source = reply.as_ref().ok().and_then(|reply| reply.as_ref().err()?.source());
+        let mut causes = std::iter::successors(source, |&error| error.source());
+        if !causes.any(|error| error.is::<tonic::ConnectError>()) {
+            self.has_connected.store(true, Ordering::Relaxed);
+        }
+        if let Some(source) = source {
             return Err(silent(&describe(source)));
         }
+        let reply = reply.map_err(|_| silent("timed out"))?;
         self.has_answered.store(true, Ordering::Relaxed);
         reply.map_err(|status| failure(status.code(), status.message()))
     }
@@ -175,7 +189,7 @@ fn failure(code: Code, message: &str) -> Failure {
         Code::NotFound => Cause::NotFound,
         // A new column reaches this API some time after it reaches the table.
         Code::InvalidArgument if message.contains("more fields than BigQuery schema") => {
-            Cause::Transient
+            Cause::Pushback
         }
         _ => Cause::Other,
     };

@@ -46,29 +46,36 @@ def literal(text: str) -> str:
 
 
 def version_before(table: Reference, microseconds: int) -> int:
-    """The project's last snapshot before that time, or -1.
+    """The last snapshot that wrote to the table before that time, or -1.
 
     A snapshot bears the time at which its statement began, so this waits for a write under way.
+    For the same reason, other tables' snapshots are not in the order of their times.
     """
+    created, identity = creation(table)
     with database.writing(*table):
         [(version,)] = database.fetch(
-            "SELECT coalesce(max(snapshot_id), -1) "
-            f"FROM ducklake_snapshots({literal(table[0])}) WHERE epoch_us(snapshot_time) < ?",
-            [microseconds],
+            f"SELECT coalesce(max(snapshot_id), -1) FROM {catalog(table)}.ducklake_snapshot "
+            f"JOIN {catalog(table)}.ducklake_snapshot_changes USING (snapshot_id) "
+            "WHERE epoch_us(snapshot_time) < ? "
+            "AND (snapshot_id = ? OR regexp_matches(changes_made, ?))",
+            [microseconds, created, f"(_table|inlined_[a-z]+):{identity}(,|$)"],
         )
     return version
 
 
-def first_version(table: Reference) -> int:
-    """The snapshot that created the table, or gave it its name."""
-    catalog = database.quote(f"__ducklake_metadata_{table[0]}")
-    [(version,)] = database.fetch(
-        f"SELECT max(t.begin_snapshot) FROM {catalog}.ducklake_table t "
-        f"JOIN {catalog}.ducklake_schema s USING (schema_id) "
+def catalog(table: Reference) -> str:
+    return database.quote(f"__ducklake_metadata_{table[0]}")
+
+
+def creation(table: Reference) -> tuple[int, int]:
+    """The snapshot that created the table or gave it its name, and the table's id."""
+    [found] = database.fetch(
+        f"SELECT t.begin_snapshot, t.table_id FROM {catalog(table)}.ducklake_table t "
+        f"JOIN {catalog(table)}.ducklake_schema s USING (schema_id) "
         "WHERE s.schema_name = ? AND t.table_name = ? AND t.end_snapshot IS NULL",
         list(table[1:]),
     )
-    return version
+    return found
 
 
 def microseconds(moment: exp.Expression | None, context: Context) -> int | None:
@@ -103,7 +110,7 @@ def history(function: str, table: Reference, start: int | None, end: int | None)
     end = time.time_ns() // 1000 if end is None else end
     check_window(function, table, start, end)
     last = version_before(table, end)
-    first = max(version_before(table, start or 0) + 1, first_version(table))
+    first = max(version_before(table, start or 0) + 1, creation(table)[0])
     if first <= last:
         arguments = ", ".join([*map(literal, table), str(first), str(last)])
         # The limit keeps filters out of the scan, which fails on them.

@@ -20,6 +20,7 @@ from local_bigquery.models import TableFieldSchema
 from repairs import around
 
 COLUMN_NAME_OPTION = 454943157
+DEFAULT = api.AppendRowsRequest.MissingValueInterpretation.DEFAULT_VALUE
 CHANGE_TYPE, SEQUENCE = "_CHANGE_TYPE", "_CHANGE_SEQUENCE_NUMBER"
 PSEUDO_COLUMNS = [TableFieldSchema(name=name, type="STRING") for name in (CHANGE_TYPE, SEQUENCE)]
 INTERVAL = re.compile(r"([+-]?)(\d+)-(\d+) ([+-]?\d+) ([+-]?)(\d+):(\d+):(\d+(?:\.\d{1,6})?)")
@@ -41,17 +42,27 @@ def decode_exactly(decoder: Callable[..., object], request: api.AppendRowsReques
         return decoder(request)
     message = write._message_class(descriptor)
 
-    def decode(serialized: bytes, fields: list[TableFieldSchema]) -> Row:
-        row = Row()
+    def decode(serialized: bytes, fields: list[TableFieldSchema], nulls: list[str]) -> Row:
+        row = Row.fromkeys(nulls)
         try:
             row.update(record(message.FromString(serialized), [*fields, *PSEUDO_COLUMNS]))
         except ValueError as error:
             row.problem = str(error)
         return row
 
-    return lambda request, fields: [
-        decode(serialized, fields) for serialized in request.proto_rows.rows.serialized_rows
-    ]
+    def decode_all(request: api.AppendRowsRequest, fields: list[TableFieldSchema]) -> list[Row]:
+        """A row lacks the columns that are to get their defaults."""
+        raw = api.AppendRowsRequest.pb(request)
+        meanings, usual = raw.missing_value_interpretations, raw.default_missing_value_interpretation
+        described = {column_name(it.name, it.options).casefold() for it in descriptor.field}
+        nulls = [
+            field.name
+            for field in fields
+            if field.name.casefold() in described and meanings.get(field.name, usual) != DEFAULT
+        ]
+        return [decode(row, fields, nulls) for row in raw.proto_rows.rows.serialized_rows]
+
+    return decode_all
 
 
 def column_name(name: str, options: descriptor_pb2.FieldOptions) -> str:
@@ -164,10 +175,13 @@ def insert(original: Callable[..., object], stream: write.Stream, rows: list[Row
             new = f"(SELECT {cast(fields)} FROM given) new"
             cursor.execute(f"DELETE FROM {table} old USING {new} WHERE {same}")
             rows = [row for row in rows if row[CHANGE_TYPE] != "DELETE"]
-        # A column that no row gives gets its default.
-        given = [field for field in fields if any(field.name in row for row in rows)] or fields
-        cursor.register("given", pa.Table.from_pylist(rows, schema))
-        cursor.execute(f"INSERT INTO {table} BY NAME SELECT {cast(given)} FROM given")
+        alike: dict[frozenset[str], list[Row]] = {}
+        for row in rows:
+            alike.setdefault(frozenset(row), []).append(row)
+        for names, group in alike.items():
+            given = [field for field in fields if field.name in names] or fields
+            cursor.register("given", pa.Table.from_pylist(group, schema))
+            cursor.execute(f"INSERT INTO {table} BY NAME SELECT {cast(given)} FROM given")
         cursor.execute("COMMIT")
     return []
 

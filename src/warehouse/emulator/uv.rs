@@ -18,20 +18,24 @@ const SCRIPTS: [(&str, &str); 6] = [
     ("storage_write.py", include_str!("storage_write.py")),
 ];
 
-pub(super) fn launch(directory: &Path, log: File) -> anyhow::Result<Child> {
-    let uv = find_uv()?;
-    let scripts = cache_directory().unwrap_or_else(|| directory.to_owned());
-    let scripts = unpack(&scripts).with_context(|| format!("writing to {}", scripts.display()))?;
+/// uv, with every Python 3.13 that we can find on its `PATH`.
+pub fn uv() -> anyhow::Result<Command> {
     let inherited = env::var_os("PATH").unwrap_or_default();
     let path = python_directories().into_iter().chain(env::split_paths(&inherited));
+    let mut command = Command::new(find_uv()?);
+    command.env("PATH", env::join_paths(path)?);
+    Ok(command)
+}
 
-    let mut command = Command::new(&uv);
+pub(super) fn launch(directory: &Path, log: File) -> anyhow::Result<Child> {
+    let mut command = uv()?;
+    let scripts = cache_directory().unwrap_or_else(|| directory.to_owned());
+    let scripts = unpack(&scripts).with_context(|| format!("writing to {}", scripts.display()))?;
     command
         .args(["run", "--quiet", "--python", "3.13", "--script", "launcher.py"])
         .arg(directory)
         // The user's project may pin another Python, or have settings for uv.
         .current_dir(scripts)
-        .env("PATH", env::join_paths(path)?)
         .env("PYTHONUTF8", "1")
         .env("NO_COLOR", "1")
         // Without cached bytecode, every start compiles all the packages again.
@@ -52,7 +56,7 @@ pub(super) fn launch(directory: &Path, log: File) -> anyhow::Result<Child> {
         let flags = CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW;
         std::os::windows::process::CommandExt::creation_flags(&mut command, flags);
     }
-    command.spawn().with_context(|| format!("running {}", uv.display()))
+    command.spawn().with_context(|| format!("running {}", command.get_program().display()))
 }
 
 /// The cause of a failed start, from its log.

@@ -148,6 +148,7 @@ impl Storage {
             error.code == i32::from(StorageErrorCode::StreamAlreadyCommitted)
         };
         match reply.stream_errors.iter().find(|error| !is_done(error)) {
+            Some(error) if is_in_doubt => Err(Failure::new(Cause::Transient, &error.error_message)),
             Some(error) => Err(Failure::new(Cause::Other, &error.error_message)),
             None if reply.commit_time.is_some() || !reply.stream_errors.is_empty() => Ok(()),
             None => Err(Failure::new(Cause::Transient, "the commit was not confirmed")),
@@ -185,7 +186,7 @@ impl Connection {
             Response::Error(error) => match Code::from(error.code) {
                 Code::AlreadyExists => Reply::Written,
                 // An earlier request has failed.
-                Code::OutOfRange => Reply::Refused(Failure::new(Cause::Transient, error.message)),
+                Code::OutOfRange => Reply::Refused(Failure::new(Cause::Pushback, error.message)),
                 code => Reply::Refused(failure(code, &error.message)),
             },
         })
