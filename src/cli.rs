@@ -1,6 +1,7 @@
 //! The command line: arguments in, text out. It has no logic of its own.
 
 mod arguments;
+mod changes;
 mod check;
 mod completions;
 mod debug;
@@ -8,12 +9,14 @@ mod deps;
 mod emulator;
 mod findings;
 mod gateway;
+mod load;
 mod lsp;
 mod manifest;
 mod preview;
 mod progress;
 mod run;
 mod show;
+mod transfer;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -74,6 +77,11 @@ enum Command {
     Deps(deps::Arguments),
     /// Test the profile and the connection
     Debug(debug::Arguments),
+    /// Turn a table's change history on, or read its changes as JSON lines
+    #[command(subcommand)]
+    Changes(changes::Command),
+    /// Load JSON lines, CSV or protobuf into a table, through the Storage Write API
+    Load(Box<load::Arguments>),
     /// Keep the local emulator running until Ctrl-C, so that `--local` commands start at once
     Emulator(emulator::Arguments),
     /// Start the language server, on standard input and output
@@ -130,6 +138,8 @@ impl Command {
             Command::Retry(arguments) => run::retry(arguments),
             Command::RunOperation(arguments) => run::operation(&arguments),
             Command::Show(arguments) => show::run(&arguments),
+            Command::Changes(command) => changes::run(command),
+            Command::Load(arguments) => load::run(&arguments),
             Command::Emulator(arguments) => emulator::run(&arguments),
             Command::Parse(arguments) => manifest::parse(&arguments),
             Command::Compile(arguments) => manifest::compile(&arguments),

@@ -15,4 +15,5 @@ pub mod plan;
 pub mod project;
 pub mod sql;
 pub mod template;
+pub mod transfer;
 pub mod warehouse;

@@ -157,6 +157,14 @@ impl Manners {
 }
 
 impl ProjectArguments {
+    /// Whether there is a project here, or these arguments only make sense with one.
+    pub(super) fn names_a_project(&self) -> bool {
+        let here = std::env::current_dir().unwrap_or_default();
+        let is_named =
+            self.project_dir.is_some() || self.profile.is_some() || self.target.is_some();
+        is_named || Project::find_root(&here).is_some()
+    }
+
     /// `which` is dbt's name for the command.
     pub(super) fn load(&self, which: &str, full_refresh: bool) -> Result<&'static Analysis, Exit> {
         let state = State {
