@@ -10,17 +10,24 @@
 mod capabilities;
 mod checker;
 mod commands;
+mod completion;
 mod disk;
+mod edits;
 mod extensions;
 mod failures;
 mod feed;
+mod format;
 mod job;
 mod lenses;
+mod lineage;
 mod loaded;
+mod navigation;
+mod reads;
 mod run;
 mod server;
 mod settings;
 mod snapshot;
+mod structure;
 mod text;
 mod transport;
 mod uri;
@@ -55,6 +62,7 @@ pub async fn serve(stop: CancellationToken) -> bool {
     let (service, socket) = LspService::build(|client| Server::new(client, outbox, &stop))
         .custom_method("dbt-fanout/preview", Server::preview)
         .custom_method("dbt-fanout/compile", Server::compile)
+        .custom_method("dbt-fanout/lineage", Server::lineage)
         .custom_method("dbt-fanout/project", Server::project)
         .custom_method("dbt-fanout/check", Server::check)
         .custom_method("window/workDoneProgress/cancel", Server::cancel_progress)

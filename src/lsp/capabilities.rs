@@ -4,7 +4,8 @@ use serde_json::{Value as Json, json};
 use tower_lsp_server::ls_types::*;
 
 use super::commands::Verb;
-use super::lenses;
+use super::{lenses, structure};
+use crate::ide;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Abilities {
@@ -16,6 +17,19 @@ pub(super) struct Abilities {
     pub(super) shows_documents: bool,
     pub(super) action_literals: bool,
     pub(super) refreshes_lenses: bool,
+    pub(super) refreshes_hints: bool,
+    pub(super) refreshes_tokens: bool,
+    pub(super) applies_edits: bool,
+    pub(super) versioned_edits: bool,
+    pub(super) creates_files: bool,
+    pub(super) renames_files: bool,
+    pub(super) snippets: bool,
+    pub(super) definition_links: bool,
+    pub(super) nested_symbols: bool,
+    pub(super) label_offsets: bool,
+    pub(super) markdown_hovers: bool,
+    pub(super) markdown_completions: bool,
+    pub(super) markdown_signatures: bool,
 }
 
 impl Abilities {
@@ -26,6 +40,11 @@ impl Abilities {
                 .pointer(path)
                 .is_some_and(|it| !matches!(it, Json::Null | Json::Bool(false)))
         };
+        let lists = |path: &str, wanted: &str| {
+            let items = capabilities.pointer(path).and_then(Json::as_array);
+            items.is_some_and(|items| items.iter().any(|item| item == wanted))
+        };
+        let signatures = "/textDocument/signatureHelp/signatureInformation";
         Abilities {
             is_plugin: params
                 .initialization_options
@@ -37,6 +56,22 @@ impl Abilities {
             shows_documents: has("/window/showDocument/support"),
             action_literals: has("/textDocument/codeAction/codeActionLiteralSupport"),
             refreshes_lenses: has("/workspace/codeLens/refreshSupport"),
+            refreshes_hints: has("/workspace/inlayHint/refreshSupport"),
+            refreshes_tokens: has("/workspace/semanticTokens/refreshSupport"),
+            applies_edits: has("/workspace/applyEdit"),
+            versioned_edits: has("/workspace/workspaceEdit/documentChanges"),
+            creates_files: lists("/workspace/workspaceEdit/resourceOperations", "create"),
+            renames_files: lists("/workspace/workspaceEdit/resourceOperations", "rename"),
+            snippets: has("/textDocument/completion/completionItem/snippetSupport"),
+            definition_links: has("/textDocument/definition/linkSupport"),
+            nested_symbols: has("/textDocument/documentSymbol/hierarchicalDocumentSymbolSupport"),
+            label_offsets: has(&format!("{signatures}/parameterInformation/labelOffsetSupport")),
+            markdown_hovers: lists("/textDocument/hover/contentFormat", "markdown"),
+            markdown_completions: lists(
+                "/textDocument/completion/completionItem/documentationFormat",
+                "markdown",
+            ),
+            markdown_signatures: lists(&format!("{signatures}/documentationFormat"), "markdown"),
         }
     }
 }
@@ -48,9 +83,40 @@ pub(super) fn offered() -> ServerCapabilities {
         ..Default::default()
     };
     let actions =
-        CodeActionOptions { code_action_kinds: Some(vec![lenses::KIND]), ..Default::default() };
+        CodeActionOptions { code_action_kinds: Some(lenses::KINDS.into()), ..Default::default() };
+    let strings = |triggers: &[char]| Some(triggers.iter().map(char::to_string).collect());
+    let tokens = SemanticTokensOptions {
+        legend: structure::legend(),
+        full: Some(SemanticTokensFullOptions::Bool(true)),
+        ..Default::default()
+    };
+    let pattern = FileOperationPattern { glob: "**/*.{sql,csv,py}".into(), ..Default::default() };
+    let filters = vec![FileOperationFilter { scheme: Some("file".into()), pattern }];
     ServerCapabilities {
         text_document_sync: Some(sync.into()),
+        completion_provider: Some(CompletionOptions {
+            trigger_characters: strings(ide::COMPLETION_TRIGGERS),
+            ..Default::default()
+        }),
+        signature_help_provider: Some(SignatureHelpOptions {
+            trigger_characters: strings(ide::SIGNATURE_TRIGGERS),
+            ..Default::default()
+        }),
+        hover_provider: Some(true.into()),
+        definition_provider: Some(OneOf::Left(true)),
+        references_provider: Some(OneOf::Left(true)),
+        document_highlight_provider: Some(OneOf::Left(true)),
+        document_symbol_provider: Some(OneOf::Left(true)),
+        workspace_symbol_provider: Some(OneOf::Left(true)),
+        document_formatting_provider: Some(OneOf::Left(true)),
+        inlay_hint_provider: Some(OneOf::Left(true)),
+        folding_range_provider: Some(true.into()),
+        call_hierarchy_provider: Some(true.into()),
+        semantic_tokens_provider: Some(tokens.into()),
+        rename_provider: Some(OneOf::Right(RenameOptions {
+            prepare_provider: Some(true),
+            work_done_progress_options: Default::default(),
+        })),
         code_action_provider: Some(actions.into()),
         code_lens_provider: Some(CodeLensOptions { resolve_provider: None }),
         execute_command_provider: Some(ExecuteCommandOptions {
@@ -62,7 +128,10 @@ pub(super) fn offered() -> ServerCapabilities {
                 supported: Some(true),
                 change_notifications: Some(OneOf::Left(true)),
             }),
-            file_operations: None,
+            file_operations: Some(WorkspaceFileOperationsServerCapabilities {
+                will_rename: Some(FileOperationRegistrationOptions { filters }),
+                ..Default::default()
+            }),
         }),
         ..Default::default()
     }
@@ -70,7 +139,8 @@ pub(super) fn offered() -> ServerCapabilities {
 
 /// Whatever else changes, such as a directory or the profile in the user's home, a scan finds.
 pub(super) fn watchers() -> Registration {
-    let watchers = ["**/*.{sql,yml,yaml,csv,md}", "**/.env"].map(|it| json!({"globPattern": it}));
+    let watchers =
+        ["**/*.{sql,yml,yaml,csv,md,py}", "**/.env"].map(|it| json!({"globPattern": it}));
     Registration {
         id: "files".into(),
         method: "workspace/didChangeWatchedFiles".into(),

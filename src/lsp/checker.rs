@@ -21,7 +21,7 @@ use crate::project::NodeId;
 /// How many nodes are checked before the next look at whether anything has changed.
 const STEP: usize = 64;
 /// How long after an edit the background work resumes.
-const PAUSE: Duration = Duration::from_millis(30);
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// Where the findings in a file came from last time, and so may again.
 #[derive(Default)]
@@ -51,7 +51,7 @@ pub(super) fn findings_in(snapshot: &Snapshot, file: FileId) -> Vec<Diagnostic> 
         Some(fatal) => vec![fatal.clone()],
         None => {
             let (is_small, suspects) = (project.ids().len() <= STEP, snapshot.suspects.get(&file));
-            let is_node = snapshot.node(Some(file)).is_ok();
+            let is_node = snapshot.node(Some(file), None).is_ok();
             let mut ids = project.nodes_in(file).to_vec();
             if !is_node && (is_small || suspects.is_some()) {
                 let is_suspect = |&id: &NodeId| {
@@ -118,12 +118,21 @@ impl Server {
                 let ids =
                     self.guarded(|| project.ids().filter(|_| project.fatal().is_none()).collect());
                 let mut workspace = self.workspace.lock();
-                if let Some(index) = workspace.if_current(&snapshot) {
-                    workspace.projects[index].unchecked = Some(ids);
+                let Some(index) = workspace.if_current(&snapshot) else { return };
+                workspace.projects[index].unchecked = Some(ids);
+                drop(workspace);
+                // All went stale, perhaps through a file or a setting that is not on the screen.
+                if !snapshot.open.is_empty() {
+                    self.refresh_decorations();
                 }
             }
             Step::Check(ids) => {
-                let check = |id| self.guarded(|| check::node(&snapshot.analysis, id));
+                let check = |id| {
+                    self.guarded(|| {
+                        snapshot.analysis.watch(id);
+                        check::node(&snapshot.analysis, id)
+                    })
+                };
                 let found: Vec<_> =
                     self.guarded(|| project.in_parallel(ids.clone()).map(check).collect());
                 let mut workspace = self.workspace.lock();
@@ -149,7 +158,7 @@ impl Server {
                 self.changed.0.wait(&mut workspace);
                 continue;
             };
-            if project.changed_at.elapsed() < PAUSE {
+            if project.changed_at.elapsed() < PAUSE && project.changed_at > workspace.awaited_at {
                 let resumes_at = project.changed_at + PAUSE;
                 self.changed.0.wait_until(&mut workspace, resumes_at);
                 continue;

@@ -1,5 +1,6 @@
 //! `workspace/executeCommand`: the only way to a warehouse, or to writing a file.
 
+use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -12,8 +13,8 @@ use super::transport::CANCELLED;
 use super::{Server, compute, extensions, failed, uri};
 use crate::analysis::Analysis;
 use crate::base::FileId;
-use crate::plan::Backfill;
-use crate::project::{Invocation, Options};
+use crate::plan::{Backfill, Changed};
+use crate::project::{Invocation, NodeId, Options};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Verb {
@@ -23,7 +24,10 @@ pub(super) enum Verb {
     Retry,
     Cancel,
     Compile,
+    Show,
+    RefreshSchemas,
     SelectTarget,
+    ApplyAction,
 }
 
 /// The one argument of every command. The requests take some of the same keys.
@@ -37,6 +41,8 @@ pub(super) struct Arguments {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Choices {
+    /// A unique id, for a file that holds several nodes.
+    pub(super) node: Option<String>,
     pub(super) target: Option<String>,
     pub(super) local: Option<bool>,
     pub(super) full_refresh: Option<bool>,
@@ -45,11 +51,25 @@ pub(super) struct Choices {
     pub(super) sets: Option<Vec<String>>,
     pub(super) ranges: Option<Vec<String>>,
     pub(super) batch: Option<std::num::NonZeroUsize>,
+    pub(super) changed: Option<Upstreams>,
+    pub(super) lookback: Option<u16>,
     pub(super) upstream: Option<bool>,
     pub(super) adapter: Option<bool>,
     pub(super) range: Option<Range>,
     pub(super) limit: Option<usize>,
     pub(super) id: Option<u64>,
+    pub(super) title: Option<String>,
+    pub(super) depth: Option<usize>,
+    pub(super) whole: Option<bool>,
+}
+
+/// Whose changes to follow.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(untagged, expecting = "`changed` must be true, a table's name or a list of names")]
+pub(super) enum Upstreams {
+    Tracked(bool),
+    One(String),
+    Several(Vec<String>),
 }
 
 /// A command, with the project as it was when the command came.
@@ -62,9 +82,20 @@ pub(super) struct Call {
 }
 
 impl Verb {
-    pub(super) const ALL: [Verb; 7] = {
+    pub(super) const ALL: [Verb; 10] = {
         use Verb::*;
-        [Run, Preview, Estimate, Retry, Cancel, Compile, SelectTarget]
+        [
+            Run,
+            Preview,
+            Estimate,
+            Retry,
+            Cancel,
+            Compile,
+            Show,
+            RefreshSchemas,
+            SelectTarget,
+            ApplyAction,
+        ]
     };
 
     pub(super) fn as_str(self) -> &'static str {
@@ -75,7 +106,10 @@ impl Verb {
             Verb::Retry => "retry",
             Verb::Cancel => "cancel",
             Verb::Compile => "compile",
+            Verb::Show => "show",
+            Verb::RefreshSchemas => "refreshSchemas",
             Verb::SelectTarget => "selectTarget",
+            Verb::ApplyAction => "applyAction",
         }
     }
 
@@ -100,7 +134,23 @@ impl Choices {
             };
             texts.iter().flatten().map(parse).collect()
         }
+        let upstreams = self.changed.clone().and_then(|changed| match changed {
+            Upstreams::Tracked(is_wanted) => is_wanted.then(Vec::new),
+            Upstreams::One(name) => Some(vec![name]),
+            Upstreams::Several(names) => Some(names),
+        });
+        let is_chosen = [&self.sets, &self.ranges].into_iter().flatten().any(|it| !it.is_empty());
+        if upstreams.is_some() && (is_chosen || self.first_set().is_some()) {
+            let message = "`changed` chooses the sets itself: leave the others out";
+            return Err(Error::invalid_params(message));
+        }
+        let lookback = self.lookback.unwrap_or(0);
         Ok(Backfill {
+            changed: upstreams.map(|upstreams| Changed {
+                upstreams,
+                lookback,
+                is_confirmed: false,
+            }),
             sets: parsed(&self.sets)?,
             ranges: parsed(&self.ranges)?,
             indexes: self.set_indexes.clone().or(self.set_index.map(|index| vec![index])),
@@ -136,6 +186,10 @@ impl Call {
         self.arguments.choices.local.unwrap_or(self.snapshot.local)
     }
 
+    pub(super) fn node(&self, snapshot: &Snapshot) -> Result<NodeId> {
+        snapshot.node(self.file, self.arguments.choices.node.as_deref())
+    }
+
     /// The texts that the user sees, and the disk as it is now. This blocks.
     pub(super) fn reload(&self, which: &str) -> Snapshot {
         let project = self.snapshot.project();
@@ -168,6 +222,9 @@ impl Server {
             Verb::Preview => self.open_sql(call, "preview", extensions::preview).await,
             Verb::Compile => self.open_sql(call, "compiled", extensions::compile).await,
             Verb::SelectTarget => self.select_target(call).await,
+            Verb::Show => self.show(call).await,
+            Verb::RefreshSchemas => self.refresh_schemas(call).await,
+            Verb::ApplyAction => self.apply_action(call).await,
             _ => self.run(verb, call).await,
         };
         self.outbox.flush().await;
@@ -205,7 +262,12 @@ impl Server {
         let written =
             std::fs::create_dir_all(&directory).and_then(|()| std::fs::write(&path, text));
         written.map_err(|error| failed(format!("cannot write {}: {error}", path.display())))?;
-        let uri = uri::from_path(&path);
+        Ok(self.show_file(snapshot, &path).await)
+    }
+
+    /// Has the client open a file that we wrote, or else says where that is.
+    pub(super) async fn show_file(&self, snapshot: &Snapshot, path: &Path) -> Option<Uri> {
+        let uri = uri::from_path(path);
         let mut is_shown = false;
         if let Some(uri) = uri.clone().filter(|_| snapshot.client.shows_documents) {
             let params =
@@ -216,7 +278,7 @@ impl Server {
         if !is_shown {
             self.outbox.tell(MessageType::INFO, format!("Written to {}", path.display()));
         }
-        Ok(uri)
+        uri
     }
 
     async fn open_sql(

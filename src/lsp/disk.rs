@@ -24,6 +24,8 @@ const SETTLING: Duration = Duration::from_secs(2);
 const FEW_FILES: usize = 16;
 /// How far below a folder projects are looked for. Opening a file finds a deeper one.
 const SEARCH_DEPTH: usize = 4;
+/// The files of the target directory that columns come from.
+const SCHEMA_FILES: [&str; 2] = ["schemas.json", "catalog.json"];
 
 /// Counts the scans that must not wait. These also look for new projects.
 #[derive(Default)]
@@ -43,8 +45,13 @@ impl Scans {
 /// When a file was written and its size, or `None` if it is not there.
 type Stamp = Option<(SystemTime, u64)>;
 
-/// For each file, its stamp at the last scan, or `None` if that was too young to go by.
-type Stamps = FxHashMap<FileId, Option<Stamp>>;
+/// What a project's last scan saw.
+#[derive(Default)]
+struct Stamps {
+    /// `None` for a file that was too young to go by.
+    files: FxHashMap<FileId, Option<Stamp>>,
+    schemas: Option<[Stamp; 2]>,
+}
 
 pub(super) fn start(server: &Server) {
     server.spawn("disk", |server| {
@@ -119,10 +126,13 @@ impl Server {
                 continue;
             }
             // Stamps come first, so that a file written from here on is seen by the next scan.
-            let mut changed = touched_files(&snapshot, stamps.entry(root).or_default());
+            let stamps = stamps.entry(root).or_default();
+            let mut changed = touched_files(&snapshot, stamps);
+            let schemas = SCHEMA_FILES.map(|name| stamp(&project.target_directory().join(name)));
+            let has_new_schemas = stamps.schemas.replace(schemas).is_some_and(|it| it != schemas);
             let fresh = project.reload(project.options().clone());
             changed.retain(|&file| fresh.files()[file].text() != project.files()[file].text());
-            let is_relisted = !listing(project).eq(listing(&fresh));
+            let is_relisted = has_new_schemas || !listing(project).eq(listing(&fresh));
             if changed.is_empty() && !is_relisted {
                 continue;
             }
@@ -147,17 +157,20 @@ fn touched_files(snapshot: &Snapshot, stamps: &mut Stamps) -> Vec<FileId> {
     let loaded_at = snapshot.project().options().invocation.started_at.as_duration();
     let loaded_at = SystemTime::UNIX_EPOCH + loaded_at.unsigned_abs();
     let is_touched = |file: &&Arc<File>| {
-        let metadata = std::fs::metadata(&file.path).ok();
-        let stamp: Stamp = metadata.and_then(|it| Some((it.modified().ok()?, it.len())));
+        let stamp = stamp(&file.path);
         let is_young = stamp.is_some_and(|it| it.0.elapsed().is_ok_and(|age| age < SETTLING));
         let is_open = snapshot.open.contains_key(&file.id);
-        let is_same = match stamps.insert(file.id, (!is_young && !is_open).then_some(stamp)) {
+        let is_same = match stamps.files.insert(file.id, (!is_young && !is_open).then_some(stamp)) {
             Some(earlier) => earlier == Some(stamp),
             None => stamp.is_some_and(|(written_at, _)| written_at + SETTLING < loaded_at),
         };
         !is_same && !is_open
     };
     loaded::files(snapshot.project()).filter(is_touched).map(|file| file.id).collect()
+}
+
+fn stamp(path: &Path) -> Stamp {
+    std::fs::metadata(path).ok().and_then(|it| Some((it.modified().ok()?, it.len())))
 }
 
 /// The paths of all that the project is made of.

@@ -1,18 +1,22 @@
 //! The requests that are ours alone. All are offline.
 
+use std::sync::Arc;
+use std::time::Instant;
+
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use tower_lsp_server::jsonrpc::{Error, Result};
-use tower_lsp_server::ls_types::{Range, TextDocumentIdentifier};
+use tower_lsp_server::ls_types::TextDocumentIdentifier;
 
 use super::commands::Choices;
 use super::snapshot::Snapshot;
-use super::{Server, compute, uri};
+use super::{Server, compute, failed, lineage, uri};
 use crate::analysis::Analysis;
 use crate::base::{Diagnostic, FileId, quote};
-use crate::check;
 use crate::plan::{self, Backfill, Preview, PreviewOptions};
+use crate::project::NodeId;
+use crate::{check, ide};
 
 /// A picker cannot use more, and the preview follows every keystroke.
 const LISTED_SETS: usize = 1000;
@@ -36,12 +40,20 @@ impl Server {
         compute(move || compile(&snapshot, file, &params.choices)).await
     }
 
+    pub(super) async fn lineage(&self, params: Params) -> Result<Json> {
+        let (snapshot, file) = self.locate(&params.text_document.uri)?;
+        compute(move || lineage::graph(&snapshot, file, &params.choices)).await
+    }
+
     pub(super) async fn project(&self, params: Params) -> Result<Json> {
         Ok(self.locate(&params.text_document.uri).map_or(Json::Null, |it| project(&it.0)))
     }
 
     pub(super) async fn check(&self) -> Result<Json> {
-        let scan = self.write(|workspace| workspace.scans.ask());
+        let scan = self.write(|workspace| {
+            workspace.awaited_at = Instant::now();
+            workspace.scans.ask()
+        });
         let totals = self.when(|workspace| {
             let mut totals = workspace.projects.iter().map(|project| project.totals);
             let sum = totals.fold_options([0, 0], |a, b| [a[0] + b[0], a[1] + b[1]]);
@@ -59,7 +71,7 @@ pub(super) fn preview(
     choices: &Choices,
 ) -> Result<Json> {
     let snapshot = &chosen(snapshot, choices);
-    let (analysis, id) = (&*snapshot.analysis, snapshot.node(file)?);
+    let (analysis, id) = (&*snapshot.analysis, snapshot.node(file, choices.node.as_deref())?);
     let options = PreviewOptions {
         set_index: choices.first_set(),
         adapter: choices.adapter == Some(true),
@@ -79,9 +91,12 @@ pub(super) fn preview(
     let sets = preview.sets.iter().take(LISTED_SETS);
     let sets: Json =
         sets.map(|it| json!({"index": it.index, "label": it.values.to_string()})).collect();
+    let runnables = file.map(|file| ide::runnables(analysis, file)).unwrap_or_default();
+    let config = runnables.iter().find(|it| it.node == id).zip(file);
+    let range = config.map(|(it, file)| snapshot.text(file).range(it.range)).unwrap_or_default();
     Ok(json!({
         "sql": preview.sql, "name": snapshot.project().declaration(id).name,
-        "range": Range::default(), "errors": snapshot.errors(&errors),
+        "range": range, "errors": snapshot.errors(&errors),
         "sets": sets, "setCount": preview.sets.len(), "workers": preview.workers,
     }))
 }
@@ -92,9 +107,17 @@ pub(super) fn compile(
     choices: &Choices,
 ) -> Result<Json> {
     let snapshot = &chosen(snapshot, choices);
-    let id = snapshot.node(file)?;
-    let (node, compiled) = (snapshot.project().node(id), snapshot.analysis.compiled(id));
-    let errors = if node.errors.is_empty() { &compiled.errors } else { &node.errors };
+    let (excerpt, id, _) = excerpt(snapshot, file, choices)?;
+    let errors_in = |analysis: &Analysis| match &analysis.project().node(id).errors[..] {
+        [] => analysis.compiled(id).errors.clone(),
+        errors => errors.to_vec(),
+    };
+    // Only the whole file's errors have their places in the user's text.
+    let errors = &match errors_in(&excerpt) {
+        errors if errors.is_empty() => errors,
+        _ => errors_in(&snapshot.analysis),
+    };
+    let compiled = excerpt.compiled(id);
     let sql = match &compiled.unknown {
         _ if !errors.is_empty() => in_comments(snapshot, errors),
         None => compiled.sql.text().to_owned(),
@@ -104,6 +127,21 @@ pub(super) fn compile(
     };
     let name = &snapshot.project().declaration(id).name;
     Ok(json!({"sql": sql, "name": name, "errors": snapshot.errors(errors)}))
+}
+
+/// An analysis in which the node's query is the chosen part of it, the node, and the part's name.
+pub(super) fn excerpt(
+    snapshot: &Snapshot,
+    file: Option<FileId>,
+    choices: &Choices,
+) -> Result<(Arc<Analysis>, NodeId, String)> {
+    let id = snapshot.node(file, choices.node.as_deref())?;
+    let Some((file, range)) = file.zip(choices.range) else {
+        let name = snapshot.project().declaration(id).name.to_string();
+        return Ok((snapshot.analysis.clone(), id, name));
+    };
+    let excerpt = ide::excerpt(&snapshot.analysis, snapshot.span(file, range)).map_err(failed)?;
+    Ok((Arc::new(excerpt.analysis), excerpt.node, excerpt.label))
 }
 
 pub(super) fn project(snapshot: &Snapshot) -> Json {

@@ -1,9 +1,17 @@
 //! What a failed run leaves in the editor.
 
+use itertools::Itertools;
+
 use super::commands::Arguments;
 use super::snapshot::Snapshot;
 use crate::base::{Code, Diagnostic, Span, TextRange};
-use crate::project::Project;
+use crate::config::SetSource;
+use crate::engine::{NodeReport, SetReport, SetState};
+use crate::ide;
+use crate::project::{NodeId, Project};
+
+/// Editors show no more diagnostics than this in a file.
+const MARKED_SETS: usize = 1000;
 
 #[derive(Clone)]
 pub(super) struct Failure {
@@ -12,6 +20,24 @@ pub(super) struct Failure {
     pub(super) failed_sets: usize,
     /// What finishes the run, if it was started.
     pub(super) retry: Option<Arguments>,
+}
+
+/// Where a set is written, unless it came from a backfill or a query.
+pub(super) fn entry(ran: &Snapshot, node: NodeId, set: &SetReport) -> Option<Span> {
+    let fan_out = ran.analysis.config(node).config.as_ref()?.fan_out()?;
+    let SetSource::Values(sets) = &fan_out.source else { return None };
+    let is_it = sets.get(set.index)?.to_string() == set.values.to_string();
+    is_it.then(|| ide::set_span(&ran.analysis, node, set.index))?
+}
+
+/// A finding on the entry of each failed set. Sets that Jinja computes share one.
+pub(super) fn of_sets(ran: &Snapshot, report: &NodeReport) -> Vec<Diagnostic> {
+    let mark = |set: &SetReport| {
+        let error = set.error.as_ref().filter(|_| set.state == SetState::Error)?;
+        let message = format!("the set {} failed: {}", set.values, error.message);
+        Some(Diagnostic::new(Code::RunFailed, entry(ran, report.id, set)?, message))
+    };
+    report.sets.iter().filter_map(mark).unique_by(|it| it.span).take(MARKED_SETS).collect()
 }
 
 /// The `errors` of a run of `ran` that `check` knows nothing of, at their places in `now`. Those

@@ -99,10 +99,10 @@ impl Feed {
     }
 
     /// The `nodes`, `sets` and `messages` of the next notification, if anything has changed.
-    /// `locate` gives the location of a failed set, from its node, its index and its error's place.
+    /// `locate` gives the location of a failed set, from its node, itself and its error's place.
     pub(super) fn take_changes(
         &mut self,
-        locate: impl Fn(&str, usize, Span) -> Json,
+        locate: impl Fn(&str, &SetReport, Span) -> Json,
     ) -> Option<Json> {
         let count = self.changed_sets.len().min(SETS_PER_NOTIFICATION);
         let describe = |((node, _), set): ((usize, usize), SetReport)| {
@@ -120,7 +120,7 @@ impl Feed {
                 "rows": set.rows, "bytesProcessed": set.bytes_processed,
                 "bytesBilled": set.bytes_billed, "error": error.map(|it| &it.message),
                 "jobId": set.job_id, "link": link.map(|((head, tail), id)| format!("{head}{id}{tail}")),
-                "location": failure.map(|error| locate(unique_id, set.index, error.span)),
+                "location": failure.map(|error| locate(unique_id, &set, error.span)),
             }))
         };
         let sets: Vec<Json> = self.changed_sets.drain(..count).filter_map(describe).collect();

@@ -85,7 +85,21 @@ impl Server {
         }
     }
 
-    pub(super) fn refresh_lenses(&self) {
+    /// Has the client ask again for all that it shows, after a change that it cannot know of.
+    pub(super) fn refresh_decorations(&self) {
+        let (abilities, client) = (self.workspace.lock().client, self.client.clone());
+        self.refresh_lenses();
+        tokio::spawn(async move {
+            if abilities.refreshes_hints {
+                _ = client.inlay_hint_refresh().await;
+            }
+            if abilities.refreshes_tokens {
+                _ = client.semantic_tokens_refresh().await;
+            }
+        });
+    }
+
+    fn refresh_lenses(&self) {
         if self.workspace.lock().client.refreshes_lenses {
             let client = self.client.clone();
             tokio::spawn(async move { client.code_lens_refresh().await });

@@ -17,7 +17,7 @@ use super::snapshot::{Document, Snapshot};
 use super::uri;
 use crate::analysis::Analysis;
 use crate::base::{Diagnostic, FileId};
-use crate::project::{File, NodeId, Options, Project};
+use crate::project::{File, NodeId, NodeKind, Options, Project};
 
 pub(super) struct Loaded {
     /// With its links resolved: what tells one project from another.
@@ -147,7 +147,9 @@ impl Loaded {
             self.findings.clear();
             return self.unchecked = None;
         };
-        let files = stale.iter().map(|&id| project.declaration(id).span.file);
+        // Declaring a generic test is work, and its file waits for the background anyway.
+        let nodes = stale.iter().filter(|&&id| project.kind(id) != NodeKind::Test);
+        let files = nodes.map(|&id| project.declaration(id).span.file);
         self.urgent.extend(files.filter(|file| open.contains_key(file)));
         if let Some(unchecked) = &mut self.unchecked {
             unchecked.extend(stale);

@@ -1,6 +1,7 @@
 //! The commands that build a model: run, estimate and retry.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -13,13 +14,12 @@ use super::commands::{Arguments, Call, Choices, Verb};
 use super::failures::{self, Failure};
 use super::feed::Feed;
 use super::snapshot::Snapshot;
+use super::transport::CANCELLED;
 use super::{Server, compute, failed};
 use crate::base::{Code, Diagnostic, Span, counted};
 use crate::engine::{Command, Cost, Engine, Event, Refusal, Report, Request, SetState, Status};
 use crate::project::{NodeId, NodeKind, Selection};
 use crate::template::LogLevel;
-
-const CONFIRMATION: &str = "Full refresh";
 
 type Ran = std::result::Result<Report, Refusal>;
 
@@ -42,11 +42,10 @@ impl Server {
         let prepared = call.clone();
         let run = Arc::new(compute(move || Run::prepare(verb, &prepared)).await?);
         let id = registered.job.id;
-        if let Some(warning) = run.warning.clone() {
-            let answer = self.ask(MessageType::WARNING, warning, &[CONFIRMATION, "Cancel"]).await;
-            if answer.as_deref() != Some(CONFIRMATION) {
-                return Ok(run.outcome(id, &Err(Refusal::Cancelled), json!([])));
-            }
+        if let Some(warning) = run.warning.clone()
+            && !self.confirm(warning, "Full refresh").await
+        {
+            return Ok(run.outcome(id, &Err(Refusal::Cancelled), json!([])));
         }
 
         let feed = Arc::new(Mutex::new(Feed::default()));
@@ -87,6 +86,10 @@ impl Server {
         Ok(outcome)
     }
 
+    async fn confirm(&self, question: String, yes: &str) -> bool {
+        self.ask(MessageType::WARNING, question, &[yes, "Cancel"]).await.as_deref() == Some(yes)
+    }
+
     /// Tells the user how a command ended, unless a plugin does.
     pub(super) fn conclude(&self, call: &Call, outcome: &Json) {
         let typ = if outcome["status"] == "error" { MessageType::ERROR } else { MessageType::INFO };
@@ -98,7 +101,11 @@ impl Server {
     /// What to tell a plugin. Another client gets only the templates' messages, in its log.
     fn changes(&self, run: &Run, feed: &mut Feed) -> Option<Json> {
         if run.snapshot.client.is_plugin {
-            return feed.take_changes(|_, _, error| json!(run.snapshot.location(error)));
+            let own = &*run.snapshot.project().declaration(run.node).unique_id;
+            return feed.take_changes(|node, set, error| {
+                let entry = (node == own).then(|| failures::entry(&run.snapshot, run.node, set));
+                json!(run.snapshot.location(entry.flatten().unwrap_or(error)))
+            });
         }
         feed.forget_sets();
         for (level, message) in feed.take_messages() {
@@ -115,7 +122,8 @@ impl Server {
         let (errors, failed_sets) = match ran {
             Ok(report) => {
                 let failed_sets = report.nodes.iter().map(|it| it.count(SetState::Error)).sum();
-                (errors_of(ran), failed_sets)
+                let marks = report.nodes.iter().flat_map(|it| failures::of_sets(&run.snapshot, it));
+                (errors_of(ran).into_iter().chain(marks).collect_vec(), failed_sets)
             }
             // The other reasons for a refusal are findings of `check`, which the user sees already.
             Err(Refusal::Findings(errors))
@@ -130,6 +138,7 @@ impl Server {
         let choices = Choices {
             target: Some(ran.target().name.to_string()),
             local: Some(call.is_local()),
+            node: call.arguments.choices.node.clone(),
             ..Choices::default()
         };
         let retry = Arguments { uri: call.arguments.uri.clone(), choices };
@@ -161,7 +170,7 @@ impl Run {
             let message = "`upstream` goes with neither a full refresh nor a choice of sets";
             return Err(Error::invalid_params(message));
         }
-        let kind = call.snapshot.project().declaration(call.snapshot.node(call.file)?).kind;
+        let kind = call.snapshot.project().declaration(call.node(&call.snapshot)?).kind;
         let command = match kind {
             _ if has_upstream => Command::Build,
             NodeKind::Model => Command::Run,
@@ -169,7 +178,7 @@ impl Run {
             _ => Command::Build,
         };
         let snapshot = call.reload(command.as_str());
-        let node = snapshot.node(call.file)?;
+        let node = call.node(&snapshot)?;
         let mut selector = selector(&snapshot, node)?;
         if has_upstream {
             selector.insert(0, '+');
@@ -216,14 +225,19 @@ impl Run {
     }
 
     fn send(&self, server: &Server, engine: Engine) -> Ran {
-        // Only now is it known that the run was admitted, and where a retry goes.
         let (server, plain, project) =
             (server.clone(), engine.clone(), self.snapshot.project().clone());
         let observer = move |event: Event<'_>| {
-            if let Event::RunStarted { local: true, .. } = event {
-                server.keep_warm(&plain, &project);
+            match event {
+                // Only now is it known that the run was admitted, and where a retry goes.
+                Event::RunStarted { local: true, .. } => server.keep_warm(&plain, &project),
+                Event::Question { question, answer, .. } => {
+                    let asked = server.confirm(question.into(), "Run all");
+                    let asked = CANCELLED.scope(plain.cancel.clone(), asked);
+                    answer.store(plain.runtime.block_on(asked), Ordering::Relaxed);
+                }
+                _ => (plain.observer)(event),
             }
-            (plain.observer)(event);
         };
         let engine = Engine { observer: Arc::new(observer), ..engine };
         match self.verb {
@@ -316,8 +330,14 @@ fn errors_of(ran: &Ran) -> Vec<Diagnostic> {
             failed.flat_map(|node| node.errors.clone()).collect()
         }
         Ok(report) => report.nodes.iter().flat_map(|node| node.errors.clone()).collect(),
-        Err(Refusal::Findings(errors)) => errors.clone(),
-        Err(Refusal::Usage(error)) => vec![error.clone()],
-        Err(Refusal::Cancelled) => Vec::new(),
+        Err(refusal) => reasons(refusal),
+    }
+}
+
+pub(super) fn reasons(refusal: &Refusal) -> Vec<Diagnostic> {
+    match refusal {
+        Refusal::Findings(errors) => errors.clone(),
+        Refusal::Usage(error) => vec![error.clone()],
+        Refusal::Cancelled => Vec::new(),
     }
 }

@@ -62,19 +62,15 @@ impl Settings {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => root.join(path).components().collect(),
         };
-        let mut options = Options {
+        let options = Options {
             profiles_dir: self.profiles_dir.as_ref().map(absolute),
             target: self.target.clone(),
             vars: self.vars.clone().and_then(|text| text.try_into().ok()).unwrap_or_default(),
             env: self.env.clone(),
             ..Options::new(root.to_owned(), Invocation::new("compile"))
         };
-        let [profiles_dir, profile, target, target_path] =
-            ["DBT_PROFILES_DIR", "DBT_PROFILE", "DBT_TARGET", "DBT_TARGET_PATH"]
-                .map(|name| options.env_var(name).filter(|value| !value.is_empty()));
-        options.profiles_dir = options.profiles_dir.or(profiles_dir.map(|it| root.join(it)));
-        options.target = options.target.or(target);
-        Options { profile, target_path: target_path.map(PathBuf::from), ..options }
+        let target_path = options.env_var("DBT_TARGET_PATH").filter(|it| !it.is_empty());
+        Options { target_path: target_path.map(PathBuf::from), ..options }
     }
 }
 

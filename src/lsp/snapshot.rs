@@ -1,14 +1,16 @@
 //! One project at one moment, as the client sees it: what requests and checks work on.
 
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde_json::{Value as Json, json};
 use tower_lsp_server::jsonrpc::Result;
 use tower_lsp_server::ls_types::{
-    self as lsp, DiagnosticRelatedInformation, DiagnosticSeverity, Location, NumberOrString, Range,
-    Uri,
+    self as lsp, CodeDescription, DiagnosticRelatedInformation, DiagnosticSeverity, Location,
+    MarkupContent, MarkupKind, NumberOrString, Range, Uri,
 };
 
 use super::capabilities::Abilities;
@@ -17,8 +19,8 @@ use super::failures::Failure;
 use super::text::Text;
 use super::{failed, uri};
 use crate::analysis::Analysis;
-use crate::base::{Diagnostic, FileId, Severity, Span};
-use crate::project::{NodeId, NodeKind, Project};
+use crate::base::{Code, Diagnostic, FileId, Severity, Span};
+use crate::project::{NodeId, Project};
 
 /// Cloning copies pointers.
 #[derive(Clone)]
@@ -70,25 +72,39 @@ impl Snapshot {
     }
 
     pub(super) fn range(&self, span: Span) -> Range {
+        // Most definitions are whole files, which need not be read for that.
+        if span.range.end() == 0 && !self.open.contains_key(&span.file) {
+            return Range::default();
+        }
         self.text(span.file).range(span.range)
+    }
+
+    pub(super) fn span(&self, file: FileId, range: Range) -> Span {
+        Span::new(file, self.text(file).offsets(range))
     }
 
     pub(super) fn location(&self, span: Span) -> Option<Location> {
         Some(Location::new(self.uri(span.file)?, self.range(span)))
     }
 
-    /// The model or the seed that `file` is.
-    pub(super) fn node(&self, file: Option<FileId>) -> Result<NodeId> {
+    /// The model, seed or other node that `file` is; with `unique_id`, that one of its nodes.
+    pub(super) fn node(&self, file: Option<FileId>, unique_id: Option<&str>) -> Result<NodeId> {
         let project = self.project();
         if let Some(fatal) = project.fatal() {
             return Err(failed(fatal.to_string()));
         }
         let mut ids = file.into_iter().flat_map(|file| project.nodes_in(file)).copied();
-        let is_own = |&id: &NodeId| {
-            let declaration = project.declaration(id);
-            declaration.kind != NodeKind::Source && Some(declaration.span.file) == file
+        let is_yaml = file.is_some_and(|file| self.is_yaml(file));
+        let is_meant = |&id: &NodeId| match unique_id {
+            Some(unique_id) => *project.declaration(id).unique_id == *unique_id,
+            None => !is_yaml && Some(project.declaration(id).span.file) == file,
         };
-        ids.find(is_own).ok_or_else(|| failed("this file is not a model of its dbt project"))
+        ids.find(is_meant).ok_or_else(|| failed("this file is not a model of its dbt project"))
+    }
+
+    fn is_yaml(&self, file: FileId) -> bool {
+        let extension = self.project().files()[file].path.extension().unwrap_or_default();
+        ["yml", "yaml"].iter().any(|it| extension.eq_ignore_ascii_case(it))
     }
 
     /// Where to show a finding: one that has no place goes to the top of `dbt_project.yml`.
@@ -114,6 +130,7 @@ impl Snapshot {
                 Severity::Warning => DiagnosticSeverity::WARNING,
             }),
             code: Some(NumberOrString::String(finding.code.as_str().into())),
+            code_description: explanation(finding.code),
             source: Some(env!("CARGO_PKG_NAME").into()),
             message: finding.to_string(),
             related_information: Some(related.collect()).filter(|it: &Vec<_>| !it.is_empty()),
@@ -129,4 +146,25 @@ impl Snapshot {
         };
         errors.iter().map(error).collect()
     }
+}
+
+/// The code's entry in the reference: the copy beside the program, or in its source.
+fn explanation(code: Code) -> Option<CodeDescription> {
+    static REFERENCE: LazyLock<Option<Uri>> = LazyLock::new(|| {
+        let beside = std::env::current_exe().and_then(|it| it.canonicalize()).ok();
+        let beside = beside.map(|program| program.with_file_name("diagnostics.md"));
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/diagnostics.md");
+        uri::from_path(&beside.into_iter().chain([source]).find(|path| path.is_file())?)
+    });
+    let href = format!("{}#{code}", REFERENCE.as_ref()?.as_str()).parse().ok()?;
+    Some(CodeDescription { href })
+}
+
+/// Markdown, or its plain text for a client that shows no other.
+pub(super) fn markup(markdown: String, is_understood: bool) -> MarkupContent {
+    if is_understood {
+        return MarkupContent { kind: MarkupKind::Markdown, value: markdown };
+    }
+    let value = markdown.lines().filter(|line| !line.starts_with("```")).join("\n");
+    MarkupContent { kind: MarkupKind::PlainText, value }
 }

@@ -38,6 +38,15 @@ impl Text {
         Position::new(line as u32, units as u32)
     }
 
+    pub(super) fn offset(&self, position: Position) -> usize {
+        self.0.char_to_byte(self.char_at(position)).saturating_sub(self.origin())
+    }
+
+    pub(super) fn offsets(&self, range: Range) -> TextRange {
+        let (start, end) = (self.offset(range.start), self.offset(range.end));
+        TextRange::new(start.min(end), start.max(end))
+    }
+
     pub(super) fn range(&self, range: TextRange) -> Range {
         Range::new(self.position(range.start()), self.position(range.end()))
     }
@@ -74,6 +83,7 @@ mod tests {
         let text = Text::new("\u{feff}é😀x\r\ny\u{2028}z\rw");
         for (offset, line, character) in [(0, 0, 1), (6, 0, 4), (9, 1, 0), (13, 1, 2), (16, 2, 1)] {
             assert_eq!(text.position(offset), Position::new(line, character));
+            assert_eq!(text.offset(Position::new(line, character)), offset);
         }
     }
 

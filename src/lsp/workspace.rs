@@ -5,6 +5,7 @@
 //! also counts in any other project that reads its file, as a profile or through a link.
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -33,6 +34,8 @@ pub(super) struct Workspace {
     pub(super) projects: Vec<Loaded>,
     pub(super) jobs: Vec<Job>,
     pub(super) scans: Scans,
+    /// When the client last asked for all findings. Changes before that get no pause.
+    pub(super) awaited_at: Instant,
     documents: FxHashMap<Uri, Document>,
     warnings: FxHashSet<String>,
     outbox: Outbox,
@@ -48,6 +51,7 @@ impl Workspace {
             projects: Vec::new(),
             jobs: Vec::new(),
             scans: Scans::default(),
+            awaited_at: Instant::now(),
             documents: FxHashMap::default(),
             warnings: FxHashSet::default(),
             outbox,
@@ -110,6 +114,14 @@ impl Workspace {
     pub(super) fn project_of(&mut self, snapshot: &Snapshot) -> Option<&mut Loaded> {
         let root = &snapshot.project().options().project_dir;
         self.projects.iter_mut().find(|project| project.root() == root)
+    }
+
+    /// Reads the project of `snapshot` from the disk again.
+    pub(super) fn reload(&mut self, snapshot: &Snapshot) {
+        let settings = self.settings.clone();
+        if let Some(project) = self.project_of(snapshot) {
+            project.reload(&settings);
+        }
     }
 
     /// The index of the project, if `snapshot` is still its current one.

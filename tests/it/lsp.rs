@@ -2,7 +2,13 @@
 
 mod client;
 mod diagnostics;
+mod features;
+#[cfg(unix)]
+mod formatting;
 mod runs;
+mod safety;
+mod series;
+mod workspace;
 
 use serde_json::json;
 
@@ -21,6 +27,7 @@ const MODEL: &str = "\
 select @n as n, 'saved' as word
 ";
 const M: &str = "models/m.sql";
+const NONE: [&str; 0] = [];
 
 #[test]
 fn a_model_is_broken_mended_previewed_and_run_on_the_emulator() {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ pub struct Editor {
     server: Child,
     incoming: mpsc::Receiver<Json>,
     /// Everything that the server has sent, as far as it has been read.
-    log: Vec<Json>,
+    pub log: Vec<Json>,
     last_id: u64,
     /// What the names of files count from.
     pub root: PathBuf,
@@ -40,9 +40,13 @@ impl Editor {
 
     /// `overrides` replace parameters of `initialize`.
     pub fn with(shop: &Shop, overrides: Json) -> Editor {
+        Editor::launch(shop, overrides, |command| _ = command.stderr(Stdio::inherit()))
+    }
+
+    pub fn launch(shop: &Shop, overrides: Json, adjust: impl FnOnce(&mut Command)) -> Editor {
         let mut command = shop.command(&["lsp", "--stdio"]);
-        command.env_remove("DBT_PROFILES_DIR");
-        let mut server = command.stdin(Stdio::piped()).stderr(Stdio::inherit()).spawn().unwrap();
+        adjust(command.env_remove("DBT_PROFILES_DIR"));
+        let mut server = command.stdin(Stdio::piped()).spawn().unwrap();
         let (sender, incoming) = mpsc::channel();
         let mut output = BufReader::new(server.stdout.take().unwrap());
         std::thread::spawn(move || {
@@ -68,6 +72,7 @@ impl Editor {
             "textDocument": {
                 "codeAction": {"codeActionLiteralSupport": {"codeActionKind": {"valueSet": []}}},
                 "completion": {"completionItem": {"snippetSupport": true, "documentationFormat": markdown}},
+                "definition": {"linkSupport": true},
                 "hover": {"contentFormat": markdown},
                 "documentSymbol": {"hierarchicalDocumentSymbolSupport": true},
                 "publishDiagnostics": {"codeDescriptionSupport": true},
@@ -128,6 +133,44 @@ impl Editor {
     #[track_caller]
     pub fn ask(&mut self, method: &str, name: &str, params: Json) -> Json {
         self.request(method, merged(json!({"textDocument": {"uri": self.uri(name)}}), params))
+    }
+
+    /// A request about the start of the first `place` in the file.
+    #[track_caller]
+    pub fn at(&mut self, method: &str, name: &str, place: &str, params: Json) -> Json {
+        let position = json!({"position": self.range_of(name, place)["start"]});
+        self.ask(&format!("textDocument/{method}"), name, merged(position, params))
+    }
+
+    /// Carries out a `WorkspaceEdit`. As in an editor, it opens the files whose text it changes.
+    pub fn apply(&mut self, edit: &Json) {
+        for (uri, edits) in edit["changes"].as_object().into_iter().flatten() {
+            self.apply_to(&self.name(&json!(uri)), edits);
+        }
+        for change in edit["documentChanges"].as_array().into_iter().flatten() {
+            match change["kind"].as_str() {
+                Some("create") => self.open_with(&self.name(&change["uri"]), ""),
+                Some(_) => {
+                    let (old, new) = (self.name(&change["oldUri"]), self.name(&change["newUri"]));
+                    let text = self.text(&old);
+                    std::fs::rename(self.root.join(&old), self.root.join(&new)).unwrap();
+                    self.close(&old);
+                    self.open_with(&new, &text);
+                }
+                None => self.apply_to(&self.name(&change["textDocument"]["uri"]), &change["edits"]),
+            }
+        }
+    }
+
+    pub fn apply_to(&mut self, name: &str, edits: &Json) {
+        if !self.open.contains_key(name) {
+            self.open(name);
+        }
+        let text = self.text(name);
+        let bytes = |edit: &Json| ["start", "end"].map(|it| offset(&text, &edit["range"][it]));
+        for edit in edits.as_array().unwrap().iter().sorted_by_key(|it| bytes(it)).rev() {
+            self.splice(name, bytes(edit)[0]..bytes(edit)[1], edit["newText"].as_str().unwrap());
+        }
     }
 
     pub fn send_command(&mut self, verb: &str, name: &str, choices: Json) -> u64 {
@@ -274,6 +317,9 @@ impl Editor {
                     }
                     _ => Json::Null,
                 };
+                if method == "workspace/applyEdit" {
+                    self.apply(&message["params"]["edit"]);
+                }
                 self.write(json!({"id": id, "result": result}));
             }
             found = is_it(&message).then(|| message.clone());
@@ -324,6 +370,16 @@ fn read(output: &mut impl BufRead) -> Option<Json> {
 fn merged(mut base: Json, overrides: Json) -> Json {
     base.as_object_mut().unwrap().extend(overrides.as_object().unwrap().clone());
     base
+}
+
+/// The value at `pointer` in each item of `list`, as text.
+#[track_caller]
+pub fn each(list: &Json, pointer: &str) -> Vec<String> {
+    let text = |item: &Json| match item.pointer(pointer).unwrap_or(&Json::Null) {
+        Json::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    list.as_array().unwrap_or_else(|| panic!("{list} is no list")).iter().map(text).collect()
 }
 
 pub fn position(text: &str, offset: usize) -> Json {

@@ -3,10 +3,8 @@
 use serde_json::json;
 
 use super::client::Editor;
-use super::{M, MODEL};
+use super::{M, MODEL, NONE};
 use crate::fixture::Shop;
-
-const NONE: [&str; 0] = [];
 
 #[test]
 fn places_are_right_with_a_byte_order_mark_crlf_and_astral_characters() {

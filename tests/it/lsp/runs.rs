@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::client::Editor;
+use super::client::{Editor, each};
 use super::{M, MODEL};
 use crate::exactly_once::has_value;
 use crate::fixture::{Shop, wait_until};
@@ -128,8 +128,12 @@ fn a_plugin_sees_every_set_and_a_retry_sends_only_the_failed_one() {
     assert_eq!((&last(0)["state"], &last(0)["values"]), (&json!("success"), &json!({"n": "1"})));
     assert_eq!((&last(1)["state"], &last(1)["error"]), (&json!("error"), &json!("bad row")));
     assert_eq!(outcome["nodes"][0]["failed"], 1);
+    assert_eq!(editor.slice(M, &last(1)["location"]["range"]), "{'n': 2}");
+    let findings = editor.findings(M);
+    assert!(findings.contains(&"run-failed: {'n': 2}".to_owned()), "{findings:?}");
+    assert!(!findings.contains(&"run-failed: {'n': 1}".to_owned()), "{findings:?}");
 
-    let retry = lens(&mut editor, "Retry 1 failed set").unwrap();
+    let retry = lens(&mut editor, "Retry failed sets").unwrap();
     assert_eq!(editor.request("workspace/executeCommand", retry)["status"], "success");
     assert_eq!(stand_in.jobs().iter().filter(|job| has_value(job, "1")).count(), 1);
     assert_eq!((shop.rows(NUMBERS), editor.findings(M)), ("1, 2".into(), vec![]));
@@ -159,4 +163,58 @@ fn a_run_takes_a_backfill_or_what_is_upstream() {
     let outcome = editor.command("run", M, json!({"ranges": ["n=5..7"], "batch": 2}));
     assert_eq!(outcome["nodes"][0]["done"], 3, "{outcome}");
     assert_eq!(shop.rows(NUMBERS), "1, 2, 5, 6, 7");
+}
+
+#[test]
+fn a_lens_runs_one_set() {
+    let shop = Shop::new().model(MODEL);
+    let mut editor = Editor::start(&shop);
+    assert!(lens(&mut editor, "2 sets · 1 worker · merge on n").is_some());
+    let run = lens(&mut editor, "Run n=2").unwrap();
+    assert_eq!(editor.request("workspace/executeCommand", run)["status"], "success");
+    assert_eq!(shop.rows(NUMBERS), "2");
+}
+
+#[test]
+fn rows_are_shown_for_a_model_a_cte_or_a_selection() {
+    let query = "with tens as (select @n * 10 as t, null as x), more as (select t + 1 as u from tens)\n\
+                 select u + i as n from more, unnest([1, 2, 3]) as i order by n";
+    let shop = Shop::new().model(&MODEL.replace("select @n as n, 'saved' as word", query));
+    let mut editor = Editor::start(&shop);
+    editor.open(M);
+    let shown = editor.command("show", M, json!({"setIndexes": [1], "limit": 2}));
+    assert_eq!(shown["rows"], json!([["22"], ["23"]]), "{shown}");
+    assert_eq!(shown["columns"], json!([{"name": "n", "type": "INT64"}]));
+    assert!(shop.read("target/editor/m.rows.md").contains("| 22 |\n| 23 |"));
+
+    let place = editor.range_of(M, "* 10")["start"].clone();
+    let params = json!({"range": {"start": place, "end": place}, "context": {"diagnostics": []}});
+    let actions = editor.ask("textDocument/codeAction", M, params);
+    let index = each(&actions, "/title").iter().position(|it| it == "Show rows of tens in m");
+    let cte =
+        editor.request("workspace/executeCommand", actions[index.unwrap()]["command"].clone());
+    assert_eq!(cte["rows"], json!([["10", null]]));
+
+    let range = editor.range_of(M, "select t + 1 as u from tens");
+    assert_eq!(editor.command("show", M, json!({"range": range}))["rows"], json!([["11"]]));
+    let compiled = editor.ask("dbt-fanout/compile", M, json!({"range": range}));
+    assert!(!compiled["sql"].as_str().unwrap().contains("unnest"), "{compiled}");
+    assert_eq!(editor.command("show", M, json!({"setIndexes": [7]}))["status"], "error");
+    assert_eq!(shop.tables(), "");
+}
+
+#[test]
+fn refreshed_schemas_complete_a_sources_columns_also_after_a_restart() {
+    let shop = Shop::new().model("select s.x from {{ source('raw', 'src') }} as s");
+    shop.query("create table $ds.src as select 1 as id, 'a' as label");
+    let columns = |editor: &mut Editor| {
+        each(&editor.at("completion", M, "x from", json!({}))["items"], "/label")
+    };
+    let mut editor = Editor::start(&shop);
+    assert_eq!(columns(&mut editor), [""; 0]);
+    let outcome = editor.command("refreshSchemas", M, json!({}));
+    assert_eq!(outcome["message"], "Cached the columns of 1 table. Not built yet: 2.");
+    assert_eq!(columns(&mut editor), ["id", "label"]);
+    assert_eq!(editor.settled(M), [""; 0], "the table may have gained `x` since");
+    assert_eq!(columns(&mut Editor::start(&shop)), ["id", "label"]);
 }
