@@ -6,6 +6,7 @@
 mod columns;
 mod compile;
 mod config;
+mod dependents;
 mod mapped;
 mod schemas;
 pub mod seed;
@@ -13,14 +14,11 @@ pub mod seed;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
 pub use columns::Upstream;
 pub use compile::{Compiled, compile, compile_inline, compile_text};
 pub use mapped::MappedSql;
 pub use schemas::store_schemas;
 
-use crate::base::Code;
 use crate::config::{NodeConfig, Parsed};
 use crate::project::{NodeId, Project, Stale, Surroundings};
 use crate::sql::Columns;
@@ -31,12 +29,15 @@ use crate::template::Macro;
 pub struct Analysis {
     project: Arc<Project>,
     memos: OnceLock<Vec<Arc<Memo>>>,
+    dependents: Arc<dependents::Dependents>,
     schemas: Arc<OnceLock<schemas::Schemas>>,
     overrides: OnceLock<Vec<Arc<Macro>>>,
 }
 
 #[derive(Default)]
 struct Memo {
+    /// Set once the node is among the dependents of its inputs.
+    is_used: OnceLock<()>,
     config: OnceLock<Parsed<NodeConfig>>,
     compiled: OnceLock<Compiled>,
     /// `None` in a cycle, and downstream of one.
@@ -46,57 +47,26 @@ struct Memo {
 
 impl Analysis {
     pub fn new(project: Project) -> Analysis {
-        let (memos, schemas, overrides) = Default::default();
-        Analysis { project: Arc::new(project), memos, schemas, overrides }
+        let (memos, dependents, schemas, overrides) = Default::default();
+        Analysis { project: Arc::new(project), memos, dependents, schemas, overrides }
     }
 
     pub fn project(&self) -> &Arc<Project> {
         &self.project
     }
 
-    /// See [`Project::edit`]. Gives the nodes whose findings may have changed, or `None` for all.
+    /// See [`Project::edit`]. Gives the edited nodes, and the compiled or watched ones whose
+    /// findings may have changed; or `None` for all.
     pub fn edit(&mut self, path: &Path, text: Option<&str>) -> Option<Vec<NodeId>> {
         let edited = match Arc::make_mut(&mut self.project).edit(path, text) {
             Stale::Nothing => return Some(Vec::new()),
             Stale::Nodes(ids) => ids,
             Stale::Macros(_) | Stale::Everything => {
-                (self.memos, self.overrides) = Default::default();
+                (self.memos, self.dependents, self.overrides) = Default::default();
                 return None;
             }
         };
         Some(self.forget_downstream_of(edited))
-    }
-
-    fn forget_downstream_of(&mut self, edited: Vec<NodeId>) -> Vec<NodeId> {
-        let mut memos = self.memos.take().unwrap_or_default();
-        let mut readers: FxHashMap<NodeId, Vec<NodeId>> = FxHashMap::default();
-        let mut pending = edited;
-        for (id, memo) in self.project.ids().zip(&mut memos) {
-            match memo.compiled.get() {
-                // A failed `ref` has no edge, and the edit may have enabled what it names.
-                Some(compiled) if compiled.errors.iter().any(|it| it.code == Code::UnknownRef) => {
-                    pending.push(id)
-                }
-                Some(compiled) => compiled
-                    .reads
-                    .iter()
-                    .for_each(|&read| readers.entry(read).or_default().push(id)),
-                // An older snapshot may yet fill a memo that it shares, from its own text.
-                None if Arc::strong_count(memo) > 1 => *memo = Arc::default(),
-                None => {}
-            }
-        }
-        let mut stale = FxHashSet::default();
-        while let Some(id) = pending.pop() {
-            if stale.insert(id) {
-                pending.extend(readers.remove(&id).unwrap_or_default());
-                memos.get_mut(id.index()).map(std::mem::take);
-            }
-        }
-        if !memos.is_empty() {
-            self.memos = memos.into();
-        }
-        stale.into_iter().collect()
     }
 
     fn memo(&self, id: NodeId) -> &Memo {
@@ -114,7 +84,10 @@ impl Analysis {
     pub fn compiled(&self, id: NodeId) -> &Compiled {
         self.memo(id).compiled.get_or_init(|| {
             let is_incremental = self.assumes_incremental(id);
-            compile(&self.project, id, &Surroundings { is_incremental, ..Surroundings::default() })
+            let surroundings = Surroundings { is_incremental, ..Surroundings::default() };
+            let compiled = compile(&self.project, id, &surroundings);
+            self.note_inputs(id, &compiled);
+            compiled
         })
     }
 

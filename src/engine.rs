@@ -18,6 +18,7 @@ mod order;
 mod pool;
 mod results;
 mod schedule;
+mod schemas;
 mod session;
 mod show;
 mod templates;
@@ -31,6 +32,7 @@ use tokio_util::sync::CancellationToken;
 pub use compile::{Compilation, parse};
 pub use estimate::{Cost, CostLine, Exactness};
 pub use event::{Event, NodeReport, Report, SetReport, SetState, Status, Tally};
+pub use schemas::Refreshed;
 pub use session::Session;
 pub use show::{Shown, Subject};
 

@@ -3,7 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Value, quote};
+use itertools::Itertools;
+use unicode_width::UnicodeWidthStr;
+
+use super::{Kind, Value, quote};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ScalarType {
@@ -116,6 +119,37 @@ impl Column {
 
     pub fn find<'a>(columns: &'a [Column], name: &str) -> Option<&'a Column> {
         columns.iter().find(|column| column.is_named(name))
+    }
+}
+
+impl Rows {
+    /// A Markdown table, with numbers on the right.
+    pub fn markdown(&self) -> String {
+        // A cell's control characters would reach the terminal.
+        let cell = |value: &Value| {
+            (
+                quote::comment(&value.to_string()),
+                matches!(value.kind, Kind::Int(_) | Kind::Float(_) | Kind::Decimal(_)),
+            )
+        };
+        let header =
+            self.columns.iter().map(|column| (column.name.to_string(), false)).collect_vec();
+        let mut lines = [header]
+            .into_iter()
+            .chain(self.rows.iter().map(|row| row.iter().map(cell).collect()))
+            .collect_vec();
+        let width =
+            |index: usize| lines.iter().map(|line| line[index].0.width()).max().unwrap_or(0);
+        let widths = (0..self.columns.len()).map(width).collect_vec();
+        lines.insert(1, widths.iter().map(|&width| ("-".repeat(width), false)).collect());
+        let padded = |((text, is_number), &width): (&(String, bool), &usize)| {
+            let gap = " ".repeat(width - text.width());
+            if *is_number { format!("{gap}{text}") } else { format!("{text}{gap}") }
+        };
+        lines
+            .iter()
+            .map(|line| format!("| {} |", line.iter().zip(&widths).map(padded).join(" | ")))
+            .join("\n")
     }
 }
 

@@ -8,7 +8,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use serde_json::{Value as Json, json};
 
 use super::arguments::{LocalArgument, ProjectArguments};
-use super::{Exit, Outcome, engine, findings, print, refuse, show};
+use super::{Exit, Outcome, engine, findings, print, refuse};
 use crate::base::{Code, Column, Diagnostic, Rows, ScalarType, Span, TableName, Value};
 use crate::config::PoolSize;
 use crate::engine::Session;
@@ -241,7 +241,7 @@ impl Output {
                 .map(|record| keys.iter().map(|key| cell(&record[key])).collect())
                 .collect(),
         };
-        let text = if records.is_empty() { if_empty.to_owned() } else { show::table(&rows) };
+        let text = if records.is_empty() { if_empty.to_owned() } else { rows.markdown() };
         Output { json: records.into(), text, has_failed: false }
     }
 }

@@ -1,12 +1,10 @@
 //! `show`.
 
 use clap::{Args, ValueEnum};
-use itertools::Itertools;
-use unicode_width::UnicodeWidthStr;
 
 use super::arguments::{LocalArgument, ProjectArguments, one_node};
 use super::{Outcome, engine, print, refuse};
-use crate::base::{Kind, Rows, Value, quote};
+use crate::base::Value;
 use crate::engine::{Shown, Subject};
 
 #[derive(Args)]
@@ -52,7 +50,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         .show(analysis, &shown)
         .map_err(|refusal| refuse(analysis.project(), refusal))?;
     match arguments.output {
-        Output::Text => print(table(&rows)),
+        Output::Text => print(rows.markdown()),
         Output::Json => {
             let named = |row: &Vec<Value>| {
                 Value::map(rows.columns.iter().map(|it| it.name.clone()).zip(row.iter().cloned()))
@@ -61,31 +59,4 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         }
     }
     Ok(())
-}
-
-/// A Markdown table, with numbers on the right.
-pub(super) fn table(rows: &Rows) -> String {
-    // A cell's control characters would reach the terminal.
-    let cell = |value: &Value| {
-        (
-            quote::comment(&value.to_string()),
-            matches!(value.kind, Kind::Int(_) | Kind::Float(_) | Kind::Decimal(_)),
-        )
-    };
-    let header = rows.columns.iter().map(|column| (column.name.to_string(), false)).collect_vec();
-    let mut lines = [header]
-        .into_iter()
-        .chain(rows.rows.iter().map(|row| row.iter().map(cell).collect()))
-        .collect_vec();
-    let width = |index: usize| lines.iter().map(|line| line[index].0.width()).max().unwrap_or(0);
-    let widths = (0..rows.columns.len()).map(width).collect_vec();
-    lines.insert(1, widths.iter().map(|&width| ("-".repeat(width), false)).collect());
-    let padded = |((text, is_number), &width): (&(String, bool), &usize)| {
-        let gap = " ".repeat(width - text.width());
-        if *is_number { format!("{gap}{text}") } else { format!("{text}{gap}") }
-    };
-    lines
-        .iter()
-        .map(|line| format!("| {} |", line.iter().zip(&widths).map(padded).join(" | ")))
-        .join("\n")
 }
