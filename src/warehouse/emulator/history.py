@@ -1,6 +1,8 @@
 """Gives local-bigquery CHANGES, APPENDS and `enable_change_history`, on DuckLake's snapshots."""
 
 import time
+from collections.abc import Callable
+from typing import Any
 
 from local_bigquery.catalog import datasets, names, options, tables
 from local_bigquery.engine import database
@@ -12,6 +14,7 @@ from repairs import around
 from sqlglot import exp
 
 Reference = tuple[str, str, str]
+Listing = tuple[list[str], list[list[Any]]]
 
 FUNCTIONS = ("CHANGES", "APPENDS")
 ENABLED = "enableChangeHistory"
@@ -32,9 +35,9 @@ def is_enabled(table: Reference) -> bool:
 
 
 @around(information_schema, "table_list")
-def list_with_history(list_: object, *scope: str) -> tuple[list[str], list[list[object]]]:
+def list_with_history(list_: Callable[..., Listing], *scope: str) -> Listing:
     columns, rows = list_(*scope)
-    rows = [[*row, "YES" if is_enabled(row[:3]) else "NO"] for row in rows]
+    rows = [[*row, "YES" if is_enabled((row[0], row[1], row[2])) else "NO"] for row in rows]
     return [*columns, "is_change_history_enabled"], rows
 
 

@@ -12,6 +12,7 @@ import urllib.parse
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
@@ -30,7 +31,7 @@ from local_bigquery.models import (
     TableFieldSchema,
 )
 from local_bigquery.settings import settings
-from local_bigquery.sql import script
+from local_bigquery.sql import rules, script
 from local_bigquery.sql.rules import tables as table_rules
 from local_bigquery.sql.translate import Context
 from sqlglot import exp
@@ -323,6 +324,21 @@ def add_nested_fields(
     add([], tables.columns(project, dataset, table), fields)
 
 
+# An array assigned to a column
+
+
+def bracket_assigned_arrays(tree: exp.Expression, _: Context) -> exp.Expression:
+    """The emulator would take the assignment for a comparison of arrays, and refuse it."""
+    for update in tree.find_all(exp.Update):
+        for assignment in update.expressions:
+            if isinstance(assignment.expression, exp.Array):
+                assignment.set("expression", exp.paren(assignment.expression))
+    return tree
+
+
+rules.STATEMENT_RULES.insert(0, bracket_assigned_arrays)
+
+
 # Any line ending inside a quoted CSV cell
 
 
@@ -372,7 +388,7 @@ def copy_table(cursor: Cursor, config: JobConfigurationTableCopy, _: object) -> 
     return statistics
 
 
-def partition_id(layout: dict[str, dict]) -> str:
+def partition_id(layout: dict[str, dict[str, Any]]) -> str:
     """SQL for the id of a row's partition."""
     if by_time := layout.get("timePartitioning"):
         column = database.quote(by_time.get("field") or tables.INGESTION_TIME)

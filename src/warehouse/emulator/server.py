@@ -8,6 +8,7 @@ import threading
 from pathlib import Path
 
 import anyio.to_thread
+import definitions  # noqa: F401 (importing it applies it)
 import duckdb
 import grpc
 import history  # noqa: F401 (importing it applies it)

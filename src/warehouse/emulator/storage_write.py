@@ -43,7 +43,7 @@ def decode_exactly(decoder: Callable[..., object], request: api.AppendRowsReques
     message = write._message_class(descriptor)
 
     def decode(serialized: bytes, fields: list[TableFieldSchema], nulls: list[str]) -> Row:
-        row = Row.fromkeys(nulls)
+        row = Row(dict.fromkeys(nulls))
         try:
             row.update(record(message.FromString(serialized), [*fields, *PSEUDO_COLUMNS]))
         except ValueError as error:
@@ -53,7 +53,10 @@ def decode_exactly(decoder: Callable[..., object], request: api.AppendRowsReques
     def decode_all(request: api.AppendRowsRequest, fields: list[TableFieldSchema]) -> list[Row]:
         """A row lacks the columns that are to get their defaults."""
         raw = api.AppendRowsRequest.pb(request)
-        meanings, usual = raw.missing_value_interpretations, raw.default_missing_value_interpretation
+        meanings, usual = (
+            raw.missing_value_interpretations,
+            raw.default_missing_value_interpretation,
+        )
         described = {column_name(it.name, it.options).casefold() for it in descriptor.field}
         nulls = [
             field.name
@@ -103,11 +106,11 @@ def text(field: TableFieldSchema, value: object) -> object:
             return (write.EPOCH.date() + datetime.timedelta(days=value)).isoformat()
         case "BYTES", bytes():
             return "".join(f"\\x{byte:02x}" for byte in value)
-        case "INTERVAL", _:
+        case "INTERVAL", str():
             return interval(value)
         case "BIGNUMERIC", str():
             number = decimal.Decimal(value)
-            if number.adjusted() >= 20 or number.as_tuple().exponent < -18:
+            if number.adjusted() >= 20 or int(number.as_tuple().exponent) < -18:
                 raise ValueError(f"the emulator cannot hold the BIGNUMERIC {value}")
     return str(value)
 
@@ -120,7 +123,7 @@ def interval(value: str) -> str:
     seconds = (int(hours) * 60 + int(minutes)) * 60 + decimal.Decimal(seconds)
     milliseconds = decimal.Decimal(f"{clock_sign}{seconds}") * 1000
     # Its files are Parquet, whose intervals are three unsigned 32-bit numbers.
-    if min(months, int(days), milliseconds) < 0 or milliseconds % 1 or milliseconds >= 1 << 32:
+    if min(months, int(days)) < 0 or milliseconds % 1 or not 0 <= milliseconds < 1 << 32:
         raise ValueError(f"the emulator cannot hold the INTERVAL {value}")
     return f"{months} months {days} days {int(milliseconds) * 1000} microseconds"
 
@@ -191,7 +194,7 @@ def latest(rows: list[Row], key: list[str], table: tuple[object, ...]) -> list[R
     highest, winners = sequences.setdefault(table, {}), {}
     for row in rows:
         identity = tuple(row.get(name) for name in key)
-        sequence = [int(part, 16) for part in row.get(SEQUENCE, "0").split("/")]
+        sequence = [int(part, 16) for part in str(row.get(SEQUENCE, "0")).split("/")]
         if SEQUENCE not in row or sequence >= highest.get(identity, []):
             highest[identity], winners[identity] = sequence, row
     return list(winners.values())

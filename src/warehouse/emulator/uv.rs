@@ -9,10 +9,11 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::Context;
 
-const SCRIPTS: [(&str, &str); 6] = [
+const SCRIPTS: [(&str, &str); 7] = [
     ("launcher.py", include_str!("launcher.py")),
     ("server.py", include_str!("server.py")),
     ("repairs.py", include_str!("repairs.py")),
+    ("definitions.py", include_str!("definitions.py")),
     ("history.py", include_str!("history.py")),
     ("storage_read.py", include_str!("storage_read.py")),
     ("storage_write.py", include_str!("storage_write.py")),
