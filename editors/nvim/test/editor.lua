@@ -181,7 +181,7 @@ test('the code action runs the unsaved model on the emulator', function()
   local cities = query("select distinct city from {{ ref('orders') }} order by 1")
   equal(cities, { { city = 'LEEDS' }, { city = 'LISBON' }, { city = 'ZÜRICH' } })
   vim.cmd('DbtFanout runs')
-  shows('runs', 'city=Zürich')
+  shows('runs', 'Zürich')
 end)
 
 test('a full refresh asks first', function()

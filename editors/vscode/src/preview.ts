@@ -121,8 +121,10 @@ export class Previews {
     const line = this.pendingTopLine;
     if (line === undefined || document.uri.toString() !== this.beside.uri.toString()) return;
     this.pendingTopLine = undefined;
+    // With the first line at the very top, the lenses above it would be out of sight.
+    const { AtTop, InCenter } = vscode.TextEditorRevealType;
     for (const editor of this.beside.editors) {
-      editor.revealRange(new vscode.Range(line, 0, line, 0), vscode.TextEditorRevealType.AtTop);
+      editor.revealRange(new vscode.Range(line, 0, line, 0), line === 0 ? InCenter : AtTop);
     }
   }
 

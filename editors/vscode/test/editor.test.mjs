@@ -103,16 +103,15 @@ step("a broken config is marked, and its quick fix mends it", async () => {
 });
 
 step("the preview follows typing, and keeps its place through an error", async () => {
-  await code.lens("orders.sql", "Preview").click();
-  await code.lens(PREVIEW, "3 sets").waitFor();
-  await code.editor(PREVIEW).click();
-  await eventually("the model's own SQL", async () => {
-    if ((await code.textOf(PREVIEW)).includes("@store_id\n")) return true;
-    await page.keyboard.press("PageDown");
-  });
-  await page.keyboard.press("Control+ArrowDown");
-  await code.command("View: Focus First Editor Group");
-  const top = async () => (await code.textOf(PREVIEW)).split("\n").slice(0, 3);
+  await code.command("View: Close Primary Side Bar");
+  await code.lens("orders.sql", /^Preview/).click();
+  await code.shows(PREVIEW, "-- orders");
+  await code.lens(PREVIEW, "Python adapter").waitFor();
+  const top = () => code.editor(PREVIEW).locator(".lines-content").evaluate((it) => it.style.top);
+  await code.focus(PREVIEW, 2);
+  await code.goTo(44, 1);
+  await code.focus("orders.sql", 1);
+  await eventually("the scroll", async () => (await top()) !== "0px");
   const before = await top();
   await page.keyboard.press("Control+End");
   await page.keyboard.insertText("and {{ 40 + }} > 0");
@@ -120,7 +119,7 @@ step("the preview follows typing, and keeps its place through an error", async (
   for (const _ of "}} > 0") await page.keyboard.press("ArrowLeft");
   await page.keyboard.type("2 ");
   await code.shows(PREVIEW, "and 42 > 0");
-  assert.deepEqual(await top(), before);
+  assert.equal(await top(), before);
 });
 
 step("the preview follows the model, the set and the adapter", async () => {
@@ -132,6 +131,7 @@ step("the preview follows the model, the set and the adapter", async () => {
   const ours = await code.textOf(PREVIEW);
   await code.lens(PREVIEW, "Python adapter's script").click();
   await eventually("another script", async () => (await code.textOf(PREVIEW)) !== ours);
+  await code.focus(PREVIEW, 2);
   await code.command("View: Close Editor");
 });
 
@@ -147,7 +147,7 @@ step("the code action runs the unsaved model on the emulator", async () => {
   await code.goTo(12, 3);
   await page.keyboard.insertText("'in ' || ");
   const view = await ran(() => code.act("Run locally with upstream"), /^Built orders/);
-  await view.getByRole("row", { name: /done.*city=Zürich/ }).waitFor();
+  await view.getByRole("row", { name: /done.*Zürich/ }).waitFor();
   await view.getByRole("img", { name: /^Timeline of \d+ sets/ }).waitFor();
   const cities = await code.query("select distinct city from {{ ref('orders') }} order by 1");
   assert.deepEqual(

@@ -27,6 +27,7 @@ const SETTINGS = {
   "extensions.ignoreRecommendations": true,
   "files.autoSave": "off",
   "git.enabled": false,
+  "remote.autoForwardPorts": false,
   "security.workspace.trust.enabled": false,
   "security.workspace.trust.startupPrompt": "never",
   "telemetry.telemetryLevel": "off",
@@ -136,6 +137,11 @@ export class Workbench {
 
   async open(name) {
     await this.quickly(name, name);
+    await this.editor(name).and(this.page.locator(".focused")).waitFor();
+  }
+
+  async focus(name, group) {
+    await this.page.keyboard.press(`Control+${group}`);
     await this.editor(name).and(this.page.locator(".focused")).waitFor();
   }
 
