@@ -42,8 +42,8 @@ export function spansOf(run: Run, now: number): Span[] {
     const peers = times.get(span.set.node) ?? [];
     const median = peers[Math.floor((peers.length - 1) / 2)] ?? Infinity;
     span.isStraggler = span.end - span.start > Math.max(median * STRAGGLER_RATIO, median + 1);
-    // Timestamps are read to the millisecond, and durations are finer.
-    const free = laneEnds.findIndex((end) => end <= span.start + 0.002);
+    // A set's time is rounded, so it may seem to end just after the next one began.
+    const free = laneEnds.findIndex((end) => end <= span.start + 0.03);
     span.lane = free < 0 ? laneEnds.length : free;
     laneEnds[span.lane] = span.end;
   }

@@ -64,9 +64,13 @@ export class Previews {
     this.inline.model = model;
     await this.inline.refresh();
     const line = this.inline.shown?.range.end.line ?? 0;
-    const script = new vscode.Location(this.inline.uri, new vscode.Position(0, 0));
+    // The peek lists its locations, which makes a table of contents of the script's steps.
+    const steps = this.inline.text
+      .split("\n")
+      .flatMap((text, index) => (index === 0 || /^-- \d+\. /.test(text) ? [index] : []))
+      .map((index) => new vscode.Location(this.inline.uri, new vscode.Position(index, 0)));
     const anchor = new vscode.Position(line, 0);
-    await vscode.commands.executeCommand("editor.action.peekLocations", model, anchor, [script]);
+    await vscode.commands.executeCommand("editor.action.peekLocations", model, anchor, steps);
   }
 
   async pickSet(uri?: vscode.Uri): Promise<void> {
@@ -149,14 +153,14 @@ function lensesOf({ uri, model, shown, problem, adapter, setIndex }: Script): vs
   if (!model) return [];
   const lenses = [];
   if (problem) {
-    const title = `$(warning) ${shown ? "Out of date: " : ""}${plain(problem)}`;
+    const title = `$(warning)\u00a0${shown ? "Out of date: " : ""}${plain(problem)}`;
     lenses.push(lens(title, "workbench.actions.view.problems"));
   }
   if (shown?.sets.length) {
     const label = shown.sets.find((set) => set.index === setIndex)?.label;
-    const title = `$(list-selection) ${plain(label ?? counted(shown.setCount, "set"))}`;
+    const title = `$(list-selection)\u00a0${plain(label ?? counted(shown.setCount, "set"))}`;
     lenses.push(lens(title, "dbt-fanout.pickSet"));
   }
   const other = adapter ? "Back to dbt-fanout's script" : "Python adapter's script";
-  return [...lenses, lens(`$(arrow-swap) ${other}`, "dbt-fanout.toggleAdapter")];
+  return [...lenses, lens(`$(arrow-swap)\u00a0${other}`, "dbt-fanout.toggleAdapter")];
 }

@@ -14,7 +14,7 @@ const TROUBLES: Partial<Record<State, string>> = {
 };
 
 export class StatusBar {
-  private readonly item = vscode.window.createStatusBarItem(vscode.StatusBarAlignment.Left);
+  private readonly item = vscode.window.createStatusBarItem(vscode.StatusBarAlignment.Left, 1);
 
   constructor(
     context: vscode.ExtensionContext,

@@ -107,7 +107,11 @@ step("the preview follows typing, and keeps its place through an error", async (
   await code.lens("orders.sql", /^Preview/).click();
   await code.shows(PREVIEW, "-- orders");
   await code.lens(PREVIEW, "Python adapter").waitFor();
-  const top = () => code.editor(PREVIEW).locator(".lines-content").evaluate((it) => it.style.top);
+  const top = () =>
+    code
+      .editor(PREVIEW)
+      .locator(".lines-content")
+      .evaluate((it) => it.style.top);
   await code.focus(PREVIEW, 2);
   await code.goTo(44, 1);
   await code.focus("orders.sql", 1);
@@ -189,6 +193,16 @@ step("a failed set shows its error as text, and can be retried", async () => {
   appendFileSync(join(code.project, "seeds/stores.csv"), "9,Oslo,EUR\n");
   await code.locally("seed", "--select", "stores");
   await ran(() => view.getByRole("button", { name: "Retry" }).click(), /^Built picky/);
+});
+
+step("a run shows its sets live, until it is cancelled", async () => {
+  await code.open("endless.sql");
+  await ran(async () => {
+    await code.lens("endless.sql", /^Run$/).click();
+    const view = await code.view("runs");
+    await view.getByText(/^endless: [1-9]\d* of 5,000 sets done/).waitFor();
+    await view.getByRole("button", { name: "Cancel" }).click();
+  }, /^endless was cancelled/);
 });
 
 step("the results grid shows text, and sorts by keyboard", async () => {

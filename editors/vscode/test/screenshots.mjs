@@ -18,7 +18,7 @@ const VISITS = `{{ config(
 ) }}
 
 select if(@store = 3, error('store 3 has no till'), count(distinct md5(cast(n as string))))
-from unnest(generate_array(1, if(@store = 6, 4000000, 20000))) as n
+from unnest(generate_array(1, if(@store = 6, 900000, 20000))) as n
 `;
 
 for (const [tone, theme] of [

@@ -162,7 +162,8 @@ function draw(): void {
   picture.replaceChildren(arrow, ...edges, ...[...boxes.values()].map((box) => box.element));
   extent = { width: graph.graph().width ?? 1, height: graph.graph().height ?? 1 };
   zoom(scale);
-  focusNode()?.scrollIntoView({ block: "center", inline: "center" });
+  const { x = 0, y = 0 } = boxes.get(lineage.focus) ?? {};
+  stage.scrollTo(x * scale - stage.clientWidth / 2, y * scale - stage.clientHeight / 2);
   if (document.hasFocus() && document.activeElement === document.body) focusNode()?.focus();
 }
 

@@ -88,7 +88,7 @@ const LINES: Column<Line>[] = [
       html(
         "span",
         { class: set?.link ? "link" : "muted" },
-        set?.link ? "Open job" : (set?.jobId ?? ""),
+        set?.link ? "Open job" : set?.jobId ? `…${set.jobId.slice(-8)}` : "",
       ),
     open: ({ set }) => set?.link && send({ type: "browse", link: set.link }),
   },
@@ -136,7 +136,7 @@ function linesOf(run: Run, spans: Span[]): Line[] {
   return [...run.nodes.values()].flatMap((node): Line[] => {
     const own = spans.filter((span) => span.set.node === node.node);
     const named = (label: string) =>
-      run.nodes.size > 1 || !label ? `${node.name}  ${label}`.trim() : label;
+      run.nodes.size > 1 || !label ? [node.name, label].filter(Boolean).join(" · ") : label;
     const settled = (state: Line["state"], isOpen: boolean) =>
       isOpen && run.outcome ? "unknown" : state;
     if (own.length === 0) {

@@ -8,6 +8,8 @@ import { resourcePaths, setContext } from "../documents.ts";
 import type { Server } from "../server.ts";
 import { Panel } from "./panel.ts";
 
+const STATUS_MESSAGE_MS = 8000;
+
 export class RunsView {
   private readonly history = new History();
   private readonly panel: Panel<ToRuns>;
@@ -36,11 +38,9 @@ export class RunsView {
     const outcome = await vscode.window.withProgress(options, (progress) =>
       this.server.execute<Outcome>(command, argument, (message) => progress.report({ message })),
     );
-    if (outcome.status === "error" && !this.panel.isVisible) {
-      void vscode.window.showErrorMessage(outcome.message);
-    } else {
-      vscode.window.setStatusBarMessage(outcome.message.split("\n")[0] ?? "", 8000);
-    }
+    if (this.panel.isVisible) return;
+    if (outcome.status === "error") void vscode.window.showErrorMessage(outcome.message);
+    else vscode.window.setStatusBarMessage(outcome.message, STATUS_MESSAGE_MS);
   }
 
   /** Unless told where, it goes where the model last ran, which may be the emulator. */
