@@ -18,6 +18,9 @@ export interface Location {
 /** The one argument of every command. */
 export interface Arguments {
   uri: string;
+  /** Where the file holds several. */
+  node?: string;
+  changed?: true | string[];
   target?: string;
   local?: boolean;
   fullRefresh?: boolean;

@@ -40,6 +40,7 @@ export class Commands {
     this.onFile("run", (it) => runs.start("run", it));
     this.onFile("runLocally", (it) => runs.start("run", { ...it, local: true }));
     this.onFile("runUpstream", (it) => runs.start("run", { ...it, upstream: true }));
+    this.onFile("runChanged", (it) => runs.start("run", { ...it, changed: true }));
     this.onFile("fullRefresh", (it) => runs.start("run", { ...it, fullRefresh: true }));
     this.onFile("estimate", (it) => runs.start("estimate", it));
     this.onFile("retry", (it) => runs.retry(it));
@@ -48,7 +49,7 @@ export class Commands {
       const ranges = await this.askForRanges(file(it));
       if (ranges) await runs.start("run", { ...it, ranges });
     });
-    this.onFile("preview", (it) => previews.open(file(it), it.setIndexes?.[0]));
+    this.onFile("preview", (it) => previews.open(file(it), it));
     this.onFile("peek", (it) => previews.peek(file(it)));
     this.onFile("show", (it) => results.show({ range: selectionIn(it.uri), ...it }));
     this.onFile("lineage", () => lineage.show());

@@ -5,6 +5,7 @@
 
 import * as vscode from "vscode";
 import { counted } from "../shared/format.ts";
+import type { Arguments } from "../shared/protocol.ts";
 import type { Documents } from "./documents.ts";
 import { Script } from "./script.ts";
 import type { Server } from "./server.ts";
@@ -51,9 +52,10 @@ export class Previews {
     );
   }
 
-  async open(model: vscode.Uri, setIndex?: number): Promise<void> {
+  async open(model: vscode.Uri, { node, setIndexes }: Partial<Arguments> = {}): Promise<void> {
     this.follow(model);
-    if (setIndex !== undefined) this.beside.setIndex = setIndex;
+    this.beside.node = node ?? this.beside.node;
+    if (setIndexes) this.beside.setIndex = setIndexes[0];
     await this.beside.refresh();
     const viewColumn = this.beside.editors[0]?.viewColumn ?? vscode.ViewColumn.Beside;
     const options = { viewColumn, preserveFocus: true, preview: false };
@@ -112,6 +114,7 @@ export class Previews {
     this.topLines.set(String(this.beside.model), top);
     this.pendingTopLine = this.beside.editors[0] && (this.topLines.get(String(model)) ?? 0);
     this.beside.model = model;
+    this.beside.node = undefined;
   }
 
   private refresh(): void {

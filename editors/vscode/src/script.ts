@@ -7,6 +7,7 @@ import { messageOf, type Server } from "./server.ts";
 
 export class Script {
   model?: vscode.Uri;
+  node?: string;
   adapter = false;
   /** The last answer without errors. It stays while the model is half typed. */
   shown?: Preview;
@@ -55,7 +56,11 @@ export class Script {
 
   private async ask(model: vscode.Uri): Promise<Preview> {
     const ask = (setIndex?: number) =>
-      this.server.ask<Preview>("preview", model, { setIndex, adapter: this.adapter });
+      this.server.ask<Preview>("preview", model, {
+        node: this.node,
+        setIndex,
+        adapter: this.adapter,
+      });
     const preview = await ask(this.setIndex);
     if (preview.errors.length === 0 || this.setIndex === undefined) return preview;
     // An edit may have removed the chosen set.

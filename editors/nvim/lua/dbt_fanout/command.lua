@@ -38,9 +38,7 @@ end
 M.from_server = {
   backfill = backfill,
   show = results.show,
-  preview = function(model, choices)
-    preview.open(model, choices.setIndexes and choices.setIndexes[1])
-  end,
+  preview = preview.open,
   estimate = function(model, choices)
     server.execute(model, 'estimate', choices, function(outcome)
       return outcome.estimate and runs.open()
@@ -57,7 +55,7 @@ local OPTIONS = {
   ['--full-refresh'] = { 'fullRefresh' },
   ['--upstream'] = { 'upstream' },
   ['--target'] = { 'target', read = tostring },
-  ['--changed'] = { 'changed', read = tostring },
+  ['--changed'] = { 'changed', read = tostring, is_list = true },
   ['--lookback'] = { 'lookback', read = tonumber },
   ['--batch'] = { 'batch', read = tonumber },
   ['--limit'] = { 'limit', read = tonumber },
@@ -82,7 +80,7 @@ local SUBCOMMANDS = {
   },
   cancel = { sent('cancel') },
   runs = { runs.open },
-  preview = { M.from_server.preview },
+  preview = { preview.open },
   inline = { preview.toggle_inline },
   set = { preview.pick_set },
   adapter = { preview.toggle_adapter },

@@ -4,13 +4,13 @@
 local M = {}
 
 local namespace = vim.api.nvim_create_namespace('dbt_fanout.highlight')
---- Above tree-sitter, and below the server's semantic tokens.
-local PRIORITY = 110
+--- Above tree-sitter, and above semantic tokens, which many colour schemes leave plain.
+local PRIORITY = 130
 local LARGEST_BYTES = 512 * 1024
 
 for group, link in pairs({
   Jinja = 'Identifier',
-  Delimiter = 'PreProc',
+  Delimiter = 'Special',
   Keyword = 'Keyword',
   Function = 'Function',
   Key = '@property',

@@ -9,6 +9,7 @@ local M = {}
 local namespace = vim.api.nvim_create_namespace('dbt_fanout.inline')
 
 ---@class dbt_fanout.Script
+---@field node string? Where the file holds several.
 ---@field set_index integer?
 ---@field inline boolean?
 ---@field shown table? The last answer without errors. It stays while the model is half typed.
@@ -114,7 +115,7 @@ local function update(model, on_model, on_error)
     end
   end
   local function ask(set_index, on_answer)
-    local choices = { setIndex = set_index, adapter = is_adapter }
+    local choices = { node = script.node, setIndex = set_index, adapter = is_adapter }
     server.ask(model, 'preview', choices, on_answer, on_error or function() end)
   end
   ask(script.set_index, function(preview)
@@ -148,9 +149,11 @@ function M.current_model()
 end
 
 ---@param model integer
----@param set_index integer?
-function M.open(model, set_index)
-  scripts[model].set_index = set_index or scripts[model].set_index
+---@param choices {node: string?, setIndexes: integer[]?}
+function M.open(model, choices)
+  local script = scripts[model]
+  script.node = choices.node or script.node
+  script.set_index = choices.setIndexes and choices.setIndexes[1] or script.set_index
   update(model, function()
     local split = scratch.open('preview', 'right', 'sql')
     highlight.attach(split, { plain = true })
@@ -171,7 +174,7 @@ local function show(model)
   if scripts[model].inline then
     return M.refresh()
   end
-  M.open(model)
+  M.open(model, {})
 end
 
 ---@param model integer

@@ -38,6 +38,7 @@ function M.open(name, split, filetype)
     window = vim.api.nvim_open_win(buffer, false, vim.tbl_extend('error', { split = split }, place))
     local options = vim.wo[window][0]
     options.number, options.relativenumber, options.spell = false, false, false
+    options.linebreak, options.breakindent = true, true
     options.signcolumn, options.wrap = 'no', split == 'right'
   end
   return buffer, window
