@@ -70,9 +70,9 @@ jobs:
           python -m zipfile --extract wheels/*.whl unpacked
           mkdir packages archive
           cp wheels/*.whl packages
-          cp unpacked/*.data/scripts/"$PROGRAM" LICENSE archive
+          cp unpacked/*.data/scripts/"$PROGRAM" LICENSE docs/diagnostics.md archive
           chmod +x "archive/$PROGRAM"
-          tar -czf "packages/dbt-fanout-$TARGET.tar.gz" -C archive "$PROGRAM" LICENSE
+          tar -czf "packages/dbt-fanout-$TARGET.tar.gz" -C archive "$PROGRAM" LICENSE diagnostics.md
           npm ci --prefix editors/vscode
           node editors/vscode/package.mts --binary "archive/$PROGRAM" \
             --target ${{ matrix.vscode }} --out packages/dbt-fanout-${{ matrix.vscode }}.vsix

@@ -23,6 +23,8 @@ await import("./build.mts");
 const bundled = `dist/bin/dbt-fanout${values.target.startsWith("win32") ? ".exe" : ""}`;
 cpSync(binary, bundled, { dereference: true });
 chmodSync(bundled, 0o755);
+// The server links each finding to the reference beside it.
+cpSync("../../docs/diagnostics.md", "dist/bin/diagnostics.md");
 await createVSIX({
   packagePath,
   target: values.target,

@@ -51,7 +51,9 @@ export class Commands {
     });
     this.onFile("preview", (it) => previews.open(file(it), it));
     this.onFile("peek", (it) => previews.peek(file(it)));
-    this.onFile("show", (it) => results.show({ range: selectionIn(it.uri), ...it }));
+    this.onFile("show", (it, isOffered) =>
+      results.show(isOffered ? it : { ...it, range: selectionIn(it.uri) }),
+    );
     this.onFile("lineage", () => lineage.show());
     for (const name of ["compile", "refreshSchemas"]) this.passOn(name);
     // A server newer than this extension may offer more.
@@ -80,12 +82,13 @@ export class Commands {
     this.register(name, async (given) => (await this.server.isReady()) && action(given));
   }
 
-  private onFile(name: string, action: (argument: Arguments) => unknown): void {
+  /** `isOffered` is whether the server wrote the argument. */
+  private onFile(name: string, action: (argument: Arguments, isOffered: boolean) => unknown): void {
     this.whenReady(name, (given) => {
-      if (given && "uri" in given) return action(given);
+      if (given && "uri" in given) return action(given, true);
       const uri = given?.scheme === "file" ? given : this.documents.current();
       if (!uri) throw new Error("open a model first");
-      return action({ uri: uri.toString() });
+      return action({ uri: uri.toString() }, false);
     });
   }
 

@@ -55,7 +55,7 @@ local OPTIONS = {
   ['--full-refresh'] = { 'fullRefresh' },
   ['--upstream'] = { 'upstream' },
   ['--target'] = { 'target', read = tostring },
-  ['--changed'] = { 'changed', read = tostring, is_list = true },
+  ['--changed'] = { 'changed', read = tostring, is_list = true, is_optional = true },
   ['--lookback'] = { 'lookback', read = tonumber },
   ['--batch'] = { 'batch', read = tonumber },
   ['--limit'] = { 'limit', read = tonumber },
@@ -113,7 +113,10 @@ local function parse(name, words)
     end
     flag = flag or word
     local option = OPTIONS[flag]
-    if option.read then
+    local is_bare = option.is_optional and not value and vim.startswith(words[1] or '--', '--')
+    if is_bare then
+      option = { option[1] }
+    elseif option.read then
       local text = value or table.remove(words, 1) or ''
       value = text ~= '' and not vim.startswith(text, '--') and option.read(text)
       if not value then
@@ -123,9 +126,11 @@ local function parse(name, words)
     elseif value then
       return nil, ('`%s` takes no value'):format(flag)
     end
-    choices[option[1]] = option.is_list and vim.list_extend(choices[option[1]] or {}, { value })
-      or value
-      or true
+    local key = option[1]
+    if option.is_list then
+      value = vim.list_extend(type(choices[key]) == 'table' and choices[key] or {}, { value })
+    end
+    choices[key] = value or true
   end
   return choices
 end
