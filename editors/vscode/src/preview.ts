@@ -11,6 +11,8 @@ import { Script } from "./script.ts";
 import type { Server } from "./server.ts";
 
 const SCHEME = "dbt-fanout-preview";
+/** Most errors last only until the next key, and must not make the script blink. */
+const FADE_DELAY_MS = 700;
 
 export class Previews {
   private readonly beside: Script;
@@ -18,6 +20,7 @@ export class Previews {
   private readonly textChanged = new vscode.EventEmitter<vscode.Uri>();
   private readonly lensesChanged = new vscode.EventEmitter<void>();
   private readonly faded = vscode.window.createTextEditorDecorationType({ opacity: "0.55" });
+  private readonly fading = new Map<Script, NodeJS.Timeout>();
   /** Where the user had scrolled to, for each model. */
   private readonly topLines = new Map<string, number>();
   private pendingTopLine?: number;
@@ -137,11 +140,16 @@ export class Previews {
 
   private repaint(script: Script): void {
     this.textChanged.fire(script.uri);
-    this.lensesChanged.fire();
-    for (const editor of script.editors) {
-      const whole = new vscode.Range(0, 0, editor.document.lineCount, 0);
-      editor.setDecorations(this.faded, script.problem && script.shown ? [whole] : []);
-    }
+    const mark = () => {
+      this.lensesChanged.fire();
+      for (const editor of script.editors) {
+        const whole = new vscode.Range(0, 0, editor.document.lineCount, 0);
+        editor.setDecorations(this.faded, script.problem && script.shown ? [whole] : []);
+      }
+    };
+    clearTimeout(this.fading.get(script));
+    if (script.problem && script.shown) this.fading.set(script, setTimeout(mark, FADE_DELAY_MS));
+    else mark();
   }
 }
 
@@ -155,8 +163,8 @@ function lensesOf({ uri, model, shown, problem, adapter, setIndex }: Script): vs
     new vscode.CodeLens(new vscode.Range(0, 0, 0, 0), { title, command, arguments: [uri] });
   if (!model) return [];
   const lenses = [];
-  if (problem) {
-    const title = `$(warning)\u00a0${shown ? "Out of date: " : ""}${plain(problem)}`;
+  if (problem && shown) {
+    const title = `$(warning)\u00a0Out of date: ${plain(problem.replace(/\n.*/s, ""))}`;
     lenses.push(lens(title, "workbench.actions.view.problems"));
   }
   if (shown?.sets.length) {

@@ -49,7 +49,7 @@ export class Script {
       this.text = (this.shown ?? preview).sql;
     } catch (error) {
       this.problem = messageOf(error);
-      this.text = this.shown?.sql ?? "";
+      this.text = this.shown?.sql ?? this.problem.replace(/^/gm, "-- ");
     }
     this.onChange(this);
   });

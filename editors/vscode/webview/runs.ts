@@ -46,7 +46,7 @@ function measure(
   };
   return {
     title,
-    width: "76px",
+    width: title === "Rows" ? "112px" : "88px",
     isNumeric: true,
     text,
     compare: (a, b) => (of(a) ?? -1) - (of(b) ?? -1),
@@ -178,7 +178,7 @@ function progress(run: Run): string {
   const node = [...run.nodes.values()].findLast((it) => it.status === "running");
   if (!node || node.sets < 2) return node ? `Building ${node.name}…` : "Starting…";
   const failed = node.failed ? `, ${node.failed} failed` : "";
-  return `${node.name}: ${node.done} of ${counted(node.sets, "set")} done${failed}`;
+  return `${node.name}: ${node.done.toLocaleString("en")} of ${counted(node.sets, "set")} done${failed}`;
 }
 
 function draw(): void {

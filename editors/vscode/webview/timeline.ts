@@ -18,6 +18,7 @@ export class Timeline {
   );
   private spans: Span[] = [];
   private range = { first: 0, last: 1 };
+  private width = 0;
   private laneHeight = TALLEST_LANE;
 
   constructor(onPick: (span: Span) => void) {
@@ -51,7 +52,7 @@ export class Timeline {
 
   private x(seconds: number): number {
     const { first, last } = this.range;
-    return ((seconds - first) / (last - first)) * this.canvas.clientWidth;
+    return ((seconds - first) / (last - first)) * this.width;
   }
 
   private spanAt({ offsetX, offsetY }: MouseEvent): Span | undefined {
@@ -66,7 +67,8 @@ export class Timeline {
     const lanes = spans.reduce((most, span) => Math.max(most, span.lane + 1), 1);
     this.laneHeight = Math.min(TALLEST_LANE, TALLEST_CHART / lanes);
     canvas.style.height = `${lanes * this.laneHeight}px`;
-    canvas.width = canvas.clientWidth * devicePixelRatio;
+    this.width = canvas.clientWidth;
+    canvas.width = this.width * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
     const pen = canvas.getContext("2d");
     if (!pen) return;
@@ -75,8 +77,12 @@ export class Timeline {
     const height = this.laneHeight > 4 ? this.laneHeight - 2 : this.laneHeight;
     const paint = (tone: string, bars: [Span, number, number][]) => {
       pen.fillStyle = style.getPropertyValue(`--${tone}`);
+      // Among thousands of sets that went well, the one that did not must still catch the eye.
+      const isQuiet = tone === "success";
+      pen.globalAlpha = isQuiet ? 0.5 : 1;
       for (const [{ lane }, start, end] of bars) {
-        const width = Math.max(this.x(end) - this.x(start) - 1, 2);
+        const full = this.x(end) - this.x(start);
+        const width = full > 4 ? full - 1 : isQuiet ? full : 3;
         pen.fillRect(this.x(start), lane * this.laneHeight, width, height);
       }
     };

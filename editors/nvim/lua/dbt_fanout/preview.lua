@@ -106,7 +106,7 @@ local function update(model, on_model, on_error)
       return
     end
     script.answered = asked
-    script.problem = preview.errors[1] and preview.errors[1].message
+    script.problem = preview.errors[1] and preview.errors[1].message:match('[^\n]*')
     script.shown = not script.problem and preview or script.shown
     draw_inline(model, script)
     local split = scratch.find('preview')
