@@ -104,6 +104,9 @@ fn has_config(kind: NodeKind) -> bool {
 fn check_node(analysis: &Analysis, id: NodeId, purpose: Purpose) -> Vec<Diagnostic> {
     let project = analysis.project();
     let (declaration, node) = (project.declaration(id), project.node(id));
+    if declaration.is_upstream() {
+        return Vec::new();
+    }
     let mut findings = node.errors.clone();
     // After a failed render the config is only a part of what the user wrote.
     if !findings.is_empty() || !node.is_enabled() {

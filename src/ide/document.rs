@@ -148,7 +148,7 @@ impl<'a> Document<'a> {
 
     /// The nodes whose SQL or rows are in this file.
     pub fn own_nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> {
-        let is_yaml = matches!(self.language, Language::Project | Language::Properties);
+        let is_yaml = self.file.path.extension().is_some_and(|it| it == "yml" || it == "yaml");
         let ids = self.project.nodes_in(self.file.id).iter().copied();
         ids.filter(move |&id| !is_yaml && self.project.declaration(id).span.file == self.file.id)
     }

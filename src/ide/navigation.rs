@@ -124,8 +124,11 @@ fn of_name(document: &Document, name: &Name) -> Vec<Target> {
         Referent::Local(range) => Some(at(document.span(*range))),
         Referent::Parameter(parameter) => {
             let found = document.parameter(name.range.start(), parameter);
-            found.and_then(|it| it.definitions.first().copied()).map(|span| {
-                at(parameters::spellings(analysis, span, parameter).pop().unwrap_or(span))
+            let fan_out = document.fan_outs(name.range.start()).first().copied();
+            let relation = fan_out.and_then(|id| parameters::set_relation(analysis, id));
+            relation.and_then(|id| of_column(analysis, id, parameter)).or_else(|| {
+                let span = *found?.definitions.first()?;
+                Some(at(parameters::spellings(analysis, span, parameter).pop().unwrap_or(span)))
             })
         }
         Referent::Column(id, column) => of_column(analysis, *id, column),

@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use super::document::{Document, Language, text_at};
 use super::keys::Type;
 use super::syntax::{TokenKind, find_name};
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, seed};
+use crate::config::Materialization;
 use crate::base::{Scalar, ScalarType, Span, TextRange, Value, counted};
 use crate::project::NodeId;
 use crate::sql;
@@ -197,13 +198,33 @@ pub(super) fn of_node(analysis: &Analysis, id: NodeId) -> Vec<Parameter> {
     let source =
         ["variable_set_sql", "variable_set_relation"].iter().find_map(|it| execute_ext.get(it));
     if let (Some(source), Some(columns)) = (source, analysis.likely_set_columns(id)) {
-        for column in columns.known.iter() {
+        let seed = set_relation(analysis, id).and_then(|it| read_seed(analysis, it));
+        for (index, column) in columns.known.iter().enumerate() {
             let parameter = entry(&mut parameters, &column.name);
+            let cells = seed.iter().flat_map(|it| &it.rows).filter_map(|row| row.get(index));
+            parameter.values.extend(cells.map(Value::from));
             parameter.data_type = parameter.data_type.or(column.data_type.as_scalar());
             parameter.definitions.push(source.span);
         }
     }
     parameters.into_values().collect()
+}
+
+/// The node that `variable_set_relation` names.
+pub(super) fn set_relation(analysis: &Analysis, id: NodeId) -> Option<NodeId> {
+    execute_ext(analysis, id)?.get("variable_set_relation")?;
+    let compiled = analysis.compiled(id);
+    let (query, catalog) = (compiled.set_query.as_ref()?, analysis.catalog(id, compiled));
+    let semantics = sql::Semantics::for_lints(query.text(), &catalog);
+    let read = semantics.tables.first().filter(|_| !query.text().trim_start().starts_with("with"))?;
+    analysis.find_read(&compiled.reads, &read.path.parts)
+}
+
+fn read_seed(analysis: &Analysis, id: NodeId) -> Option<seed::SeedTable> {
+    let project = analysis.project();
+    let config = project.kind(id).is_refable().then(|| analysis.config(id).config.as_ref())??;
+    let Materialization::Seed(config) = &config.materialization else { return None };
+    seed::read(&project.files()[project.declaration(id).span.file], config).ok()
 }
 
 fn entry<'p>(parameters: &'p mut IndexMap<String, Parameter>, name: &str) -> &'p mut Parameter {

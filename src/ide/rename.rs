@@ -128,6 +128,12 @@ impl Subject {
             Referent::Node(id) if project.declaration(*id).kind == NodeKind::Source => {
                 return Err("a source's table has the name that it has in BigQuery".into());
             }
+            Referent::Node(id) if project.declaration(*id).version.is_some() => {
+                return Err("a model with versions has several files, so rename it by hand".into());
+            }
+            Referent::Macro(_, name) if ["default__", "bigquery__"].iter().any(|it| name.starts_with(it)) => {
+                return Err("`adapter.dispatch` computes this macro's name, so rename it by hand".into());
+            }
             Referent::Node(id) => {
                 (&*project.declaration(*id).name, &*project.declaration(*id).package.name)
             }
@@ -191,10 +197,10 @@ fn check_readers(
 ) -> Result<(), String> {
     let (project, edited) = (analysis.project(), applied(analysis, change));
     let name = &project.declaration(id).name;
-    let is_in_sql = |&reader: &NodeId| {
-        Language::of(&project.files()[project.declaration(reader).span.file]) == Language::Sql
+    let has_file = |&reader: &NodeId| {
+        Language::of(&project.files()[project.declaration(reader).span.file]) != Language::Properties
     };
-    let files = readers.into_iter().filter(is_in_sql).map(|it| project.declaration(it).span.file);
+    let files = readers.into_iter().filter(has_file).map(|it| project.declaration(it).span.file);
     let reads_it = |&file: &FileId| {
         let references = edited
             .project()
@@ -208,7 +214,7 @@ fn check_readers(
     };
     match files.unique().find(reads_it) {
         Some(file) => Err(format!(
-            "{} computes its `ref` to `{name}`, so rename it by hand",
+            "{} has a `ref` to `{name}` that is computed or in Python, so rename it by hand",
             project.display_path(file)
         )),
         None => Ok(()),

@@ -32,6 +32,12 @@ fn rename(mut fixture: Fixture) -> String {
 
 #[test]
 fn definitions() {
+    check(
+        "{{ config(materialized='script', execute_ext={'variable_set_relation': ref('stores')}) }}
+select @reg$0ion",
+        definition,
+        expect![""],
+    );
     check("{{ ref('ord$0ers') }}", definition, expect!["orders.sql:1"]);
     check("{{ ref('sto$0res'", definition, expect!["stores.csv:1"]);
     check("{{ re$0f('history') }}", definition, expect!["history.sql:1 history"]);
@@ -230,6 +236,23 @@ models:
 
 #[test]
 fn renames_that_would_break_something_are_refused() {
+    check(
+        "{{ ref('o$0rders') }}
+//- models/p.py
+def model(dbt, session):
+    return dbt.ref('orders')",
+        rename,
+        expect![""],
+    );
+    check(
+        "{{ ref('n$0') }}
+//- models/n_v1.sql
+select 1
+//- models/n.yml
+models: [{name: n, versions: [{v: 1}]}]",
+        rename,
+        expect![""],
+    );
     check("{{ tools.p$0ad('a', 1) }}", rename, expect!["`pad` belongs to an installed package"]);
     check(
         "with c$0 as (select 1), fresh as (select 2) select * from c",
@@ -241,7 +264,7 @@ fn renames_that_would_break_something_are_refused() {
 //- models/n.sql
 select * from {{ ref('ord' ~ 'ers') }}",
         rename,
-        expect!["models/n.sql computes its `ref` to `orders`, so rename it by hand"],
+        expect!["models/n.sql has a `ref` to `orders` that is computed or in Python, so rename it by hand"],
     );
     check(
         "{{ config(materialized='script', execute_ext={'variable_set_relation': ref('stores')}) }} select @reg$0ion",
