@@ -145,6 +145,14 @@ fn check_node(analysis: &Analysis, id: NodeId, purpose: Purpose) -> Vec<Diagnost
     }
     for finding in &mut findings {
         finding.span = finding.span.or(declaration.span);
+        // Once for the project, and not for each of its thousands of tests.
+        if (finding.code, declaration.kind) == (Code::Unsupported, NodeKind::Test)
+            && finding.span == declaration.span
+        {
+            let names = ["materialization_test_bigquery", "materialization_test_default"];
+            let custom = names.iter().find_map(|it| project.macros().get(&project.root().name, it));
+            finding.span = custom.map_or(finding.span, |it| it.block.name_span);
+        }
     }
     findings
 }

@@ -114,7 +114,8 @@ impl Analysis {
 
     fn infer(&self, id: NodeId, evidence: Evidence) -> Columns {
         let (node, declaration) = (self.project.node(id), self.project.declaration(id));
-        let (compiled, is_source) = (self.compiled(id), declaration.kind == NodeKind::Source || declaration.is_upstream());
+        let (compiled, is_source) =
+            (self.compiled(id), declaration.kind == NodeKind::Source || declaration.is_upstream());
         let config = (!is_source).then(|| self.config(id).config.as_ref()).flatten();
         let own = match config.map(|config| &config.materialization) {
             Some(Materialization::Seed(seed)) => {

@@ -2,7 +2,6 @@
 //! `catalog.json` of `dbt docs generate`. Both are caches, so one that cannot be read is as none.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -52,7 +51,7 @@ struct CatalogColumn {
     data_type: String,
 }
 
-/// Adds to the project's stored schemas. A snapshot sees them after [`Analysis::forget_schemas`].
+/// Adds to the project's stored schemas. A new [`Analysis`] sees them.
 pub fn store_schemas(
     project: &Project,
     tables: impl IntoIterator<Item = (TableName, Vec<Column>)>,
@@ -77,11 +76,6 @@ fn read<T: DeserializeOwned>(project: &Project, name: &str) -> Option<T> {
 }
 
 impl Analysis {
-    /// Has the stored schemas read again.
-    pub fn forget_schemas(&mut self) {
-        (self.schemas, self.memos) = (Arc::default(), OnceLock::new());
-    }
-
     pub(super) fn stored_columns(&self, id: NodeId) -> Vec<Column> {
         let project = &self.project;
         let Schemas { stored, catalog } = self.schemas.get_or_init(|| Schemas {

@@ -8,8 +8,8 @@ use super::document::{Document, Language, text_at};
 use super::keys::Type;
 use super::syntax::{TokenKind, find_name};
 use crate::analysis::{Analysis, seed};
-use crate::config::Materialization;
 use crate::base::{Scalar, ScalarType, Span, TextRange, Value, counted};
+use crate::config::Materialization;
 use crate::project::NodeId;
 use crate::sql;
 
@@ -216,7 +216,8 @@ pub(super) fn set_relation(analysis: &Analysis, id: NodeId) -> Option<NodeId> {
     let compiled = analysis.compiled(id);
     let (query, catalog) = (compiled.set_query.as_ref()?, analysis.catalog(id, compiled));
     let semantics = sql::Semantics::for_lints(query.text(), &catalog);
-    let read = semantics.tables.first().filter(|_| !query.text().trim_start().starts_with("with"))?;
+    let read =
+        semantics.tables.first().filter(|_| !query.text().trim_start().starts_with("with"))?;
     analysis.find_read(&compiled.reads, &read.path.parts)
 }
 

@@ -131,8 +131,12 @@ impl Subject {
             Referent::Node(id) if project.declaration(*id).version.is_some() => {
                 return Err("a model with versions has several files, so rename it by hand".into());
             }
-            Referent::Macro(_, name) if ["default__", "bigquery__"].iter().any(|it| name.starts_with(it)) => {
-                return Err("`adapter.dispatch` computes this macro's name, so rename it by hand".into());
+            Referent::Macro(_, name)
+                if ["default__", "bigquery__"].iter().any(|it| name.starts_with(it)) =>
+            {
+                return Err(
+                    "`adapter.dispatch` computes this macro's name, so rename it by hand".into()
+                );
             }
             Referent::Node(id) => {
                 (&*project.declaration(*id).name, &*project.declaration(*id).package.name)
@@ -198,7 +202,8 @@ fn check_readers(
     let (project, edited) = (analysis.project(), applied(analysis, change));
     let name = &project.declaration(id).name;
     let has_file = |&reader: &NodeId| {
-        Language::of(&project.files()[project.declaration(reader).span.file]) != Language::Properties
+        Language::of(&project.files()[project.declaration(reader).span.file])
+            != Language::Properties
     };
     let files = readers.into_iter().filter(has_file).map(|it| project.declaration(it).span.file);
     let reads_it = |&file: &FileId| {

@@ -48,11 +48,13 @@ pub fn runnables(analysis: &Analysis, file: FileId) -> Vec<Runnable> {
                 .map_or(declaration.span.range, |it| it.range)
         };
         let is_built = declaration.kind.is_refable() || declaration.kind == NodeKind::Test;
-        (is_built && !declaration.is_upstream() && project.node(node).is_enabled()).then(|| Runnable {
-            node,
-            range,
-            summary: summary(analysis, node),
-            sets: written_sets(analysis, node, file),
+        (is_built && !declaration.is_upstream() && project.node(node).is_enabled()).then(|| {
+            Runnable {
+                node,
+                range,
+                summary: summary(analysis, node),
+                sets: written_sets(analysis, node, file),
+            }
         })
     };
     project.nodes_in(file).iter().filter_map(runnable).collect()

@@ -375,7 +375,7 @@ select * from {{ source('raw', 'events') }}",
     let columns = vec![crate::base::Column::new("till_id", crate::base::ScalarType::Int64)];
     assert_eq!(completions(&fixture.analysis, fixture.position()).len(), 3);
     crate::analysis::store_schemas(project, [(table, columns)]).unwrap();
-    fixture.analysis.forget_schemas();
+    fixture.apply(&crate::ide::SourceChange::default());
     assert_eq!(fixture.findings(), []);
     assert_eq!(items(fixture), "till_id");
 }

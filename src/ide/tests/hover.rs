@@ -99,7 +99,7 @@ select $0@region, (",
             ```sql
             @region STRING
             ```
-            A column of the rows that are the variable sets."#]],
+            In 1 set: `north`"#]],
     );
 }
 

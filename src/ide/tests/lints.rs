@@ -291,6 +291,7 @@ fn unknown_columns() {
 
 #[test]
 fn columns_that_are_not_certain_to_be_missing() {
+    check("select 1 as a, a + 1 as b from {{ ref('orders') }} where b > 1", findings, expect![""]);
     check("select nope from {{ source('raw', 'events') }}", findings, expect![""]);
     check("select nope from {{ ref('orders') }}, elsewhere.t", findings, expect![""]);
     check("select dbt_valid_to from {{ ref('history') }}", findings, expect![""]);
@@ -358,5 +359,20 @@ fn config_keys_that_nothing_reads() {
         "{{ config(owner='a', partitioned_by='b', label='c') }} select '{{ config.get('label') }}'",
         findings,
         expect![""],
+    );
+}
+
+#[test]
+fn a_custom_test_materialization_is_reported_once() {
+    check(
+        "select 1 as id
+//- models/m.yml
+models: [{name: m, columns: [{name: id, tests: [unique, not_null]}]}]
+//- macros/test.sql
+{% materialization test, default %}{% endmaterialization %}",
+        findings,
+        expect![
+            "warning unsupported at test.sql:1 test: dbt-fanout does not support the project's own materialization `test`"
+        ],
     );
 }

@@ -36,7 +36,7 @@ fn definitions() {
         "{{ config(materialized='script', execute_ext={'variable_set_relation': ref('stores')}) }}
 select @reg$0ion",
         definition,
-        expect![""],
+        expect!["stores.csv:1 region"],
     );
     check("{{ ref('ord$0ers') }}", definition, expect!["orders.sql:1"]);
     check("{{ ref('sto$0res'", definition, expect!["stores.csv:1"]);
@@ -242,7 +242,9 @@ fn renames_that_would_break_something_are_refused() {
 def model(dbt, session):
     return dbt.ref('orders')",
         rename,
-        expect![""],
+        expect![
+            "models/p.py has a `ref` to `orders` that is computed or in Python, so rename it by hand"
+        ],
     );
     check(
         "{{ ref('n$0') }}
@@ -251,7 +253,7 @@ select 1
 //- models/n.yml
 models: [{name: n, versions: [{v: 1}]}]",
         rename,
-        expect![""],
+        expect!["a model with versions has several files, so rename it by hand"],
     );
     check("{{ tools.p$0ad('a', 1) }}", rename, expect!["`pad` belongs to an installed package"]);
     check(
@@ -264,7 +266,9 @@ models: [{name: n, versions: [{v: 1}]}]",
 //- models/n.sql
 select * from {{ ref('ord' ~ 'ers') }}",
         rename,
-        expect!["models/n.sql has a `ref` to `orders` that is computed or in Python, so rename it by hand"],
+        expect![
+            "models/n.sql has a `ref` to `orders` that is computed or in Python, so rename it by hand"
+        ],
     );
     check(
         "{{ config(materialized='script', execute_ext={'variable_set_relation': ref('stores')}) }} select @reg$0ion",

@@ -13,7 +13,7 @@ use crate::sql::ast::{
     self, Aliased, Item, Matching, Name, Operand, Pipe, Query, Select, Shape, Star, With,
 };
 use crate::sql::typing::Typed;
-use crate::sql::{Cte, Meaning};
+use crate::sql::{Cte, Meaning, UnknownColumn};
 
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &Query<'_>, outer: &Scope<'_>) -> Rc<Relation> {
@@ -125,15 +125,30 @@ impl Binder<'_> {
     pub(super) fn select(&mut self, select: &Select<'_>, outer: &Scope<'_>) -> Rc<Relation> {
         let (reads, uses) = (self.reads.len(), self.parameter_uses);
         let scope = self.from(&select.from, outer);
+        let unknown = self.found.unknown_columns.len();
         self.visit(&select.conditions, &scope);
         let before_items = self.parameter_uses;
         let relation = self.select_list(select, &scope);
-        // `WHERE` does not see the select list, so a parameter there filters nothing.
+        self.forgive_aliases(select, unknown);
+        // A parameter in the select list filters nothing.
         let is_filtered = !select.conditions.is_empty() || has_condition(&select.from);
         if (is_filtered && before_items > uses) || !select.late_conditions.is_empty() {
             self.filter(reads, uses);
         }
         relation
+    }
+
+    /// With `reusable_column_aliases_mode` on, the select list and `WHERE` can use the list's aliases.
+    fn forgive_aliases(&mut self, select: &Select<'_>, first: usize) {
+        let is_alias = |unknown: &UnknownColumn| {
+            select.items.iter().any(|item| {
+                matches!(item, Item::Column(Aliased { alias: Some(alias), range, .. })
+                    if same_name(alias.text, &unknown.name) && !range.contains(unknown.range))
+            })
+        };
+        let mut own = self.found.unknown_columns.split_off(first);
+        own.retain(|unknown| unknown.qualifier.is_some() || !is_alias(unknown));
+        self.found.unknown_columns.append(&mut own);
     }
 
     fn select_list(&mut self, select: &Select<'_>, scope: &Scope<'_>) -> Rc<Relation> {

@@ -17,7 +17,7 @@ fn unknown_columns_are_reported_where_all_are_known() {
     check_unknown(&[
         "select «totl», o.«nope», «x».id from orders o",
         "select address.«town» from customers",
-        "select id as k from orders where «k» > 1",
+        "select id as k, «l» as l from orders where k > 1",
         "select * except («nope») from orders",
         "select 1 from orders join customers using («name»)",
         "select 1 from orders join customers using («nope»)",
