@@ -33,7 +33,7 @@ for (const [tone, theme] of [
     "dbt-fanout.local": true,
     "breadcrumbs.enabled": false,
   };
-  await code.start(settings, { viewport: { width: 1400, height: 860 } });
+  await code.start(settings, { viewport: { width: 1500, height: 880 } });
   const { page } = code;
   const shoot = async (name) => {
     await page.mouse.move(300, 10);
