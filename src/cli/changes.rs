@@ -66,7 +66,8 @@ pub(super) struct ReadArguments {
 pub(super) fn run(command: Command) -> Outcome {
     match command {
         Command::Enable(EnableArguments { name, connection }) => {
-            let Connection { client, engine, .. } = &connection.connect(&name)?;
+            let Connection { client, engine, .. } =
+                &connection.connect(&connection.as_table(&name))?;
             let (_, observer) = progress("Enabling");
             let enable =
                 engine.cancel.run_until_cancelled(changes::enable(client, &name, &observer));
@@ -111,6 +112,7 @@ fn keeper(arguments: &ReadArguments, connection: &Connection) -> Result<Keeper, 
         fail(Exit::Usage, "`--gateway-position` needs a profile with a `gateway`")
     })?;
     let config = GatewayConfig::require(output).map_err(|error| fail(Exit::Usage, error))?;
+    let config = if arguments.connection.local.local { config.for_emulator() } else { config };
     let gateway = Gateway::new(config, connection.client.clone(), 1);
     Ok(Keeper::Gateway { gateway: gateway.map_err(|error| fail(Exit::Usage, error))?, consumer })
 }

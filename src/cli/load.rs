@@ -65,9 +65,9 @@ struct InputArguments {
     /// How many lines stand above a CSV header
     #[arg(long, value_name = "N", default_value_t = 0)]
     skip_leading_rows: u64,
-    /// How dates and times are written, if not as in ISO 8601, such as '%d/%m/%Y'
+    /// How dates and times are written, if not as in ISO 8601, such as '%d/%m/%Y'; repeat it for more
     #[arg(long, value_name = "FORMAT")]
-    date_format: Option<String>,
+    date_format: Vec<String>,
     /// What a number counts in a TIMESTAMP column
     #[arg(long, value_name = "UNIT")]
     epoch_unit: Option<EpochUnit>,
@@ -180,7 +180,7 @@ impl Arguments {
             },
             spelling: Spelling {
                 epoch_unit: input.epoch_unit,
-                date_format: input.date_format.clone(),
+                date_formats: input.date_format.clone(),
                 decimal_comma: input.decimal_comma,
             },
             write_mode: self.write_mode,

@@ -58,7 +58,7 @@ pub(super) struct Connection {
 }
 
 impl ConnectionArguments {
-    /// `table` supplies the project, if nothing else does.
+    /// `table` supplies the project if nothing else does.
     pub(super) fn connect(&self, table: &str) -> Result<Connection, Exit> {
         let is_local = self.local.local;
         let has_project = is_local || self.project.names_a_project();
@@ -86,6 +86,12 @@ impl ConnectionArguments {
         let profile = overrides.apply(profile).map_err(|problem| fail(Exit::Usage, problem))?;
         let client = Client::new(profile).map_err(|failure| fail(Exit::Usage, failure))?;
         Ok(Connection { client, engine, project, _emulator: emulator })
+    }
+
+    /// An endpoint has no default project, so a name of two parts can only be `PROJECT.DATASET` there.
+    pub(super) fn as_table(&self, name: &str) -> String {
+        let is_dataset = self.http_endpoint.is_some() && transfer::project_of(name).is_none();
+        if is_dataset { format!("{name}.any") } else { name.to_owned() }
     }
 
     fn overrides(&self) -> Result<Overrides, Exit> {

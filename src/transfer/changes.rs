@@ -74,6 +74,8 @@ impl Feed {
         };
         match cancel.run_until_cancelled(read).await {
             None if self.follow.is_some() => Ok(()),
+            // A reader that has gone, such as `head`, matters only to a position.
+            Some(Err(error)) if !self.keeper.keeps() && output::has_no_reader(&error) => Ok(()),
             ended => ended.context("the feed was interrupted")?,
         }
     }
@@ -127,15 +129,12 @@ impl Reader<'_> {
         let definition = existing(client, table).await?;
         let last = std::mem::replace(&mut self.definition, definition);
         let has_key = !self.definition.primary_key.is_empty();
-        // Asking costs a query, and the option cannot change without the table's time doing so.
-        if !is_first
-            && last.table.modified == self.definition.table.modified
-            && last.primary_key == self.definition.primary_key
-        {
+        let (name, had_history) = (label(table), self.has_history_since.is_some());
+        // Asking costs a query. If the history has been turned off unseen, reading it fails.
+        if had_history && has_key && last.table.modified == self.definition.table.modified {
             return Ok(now);
         }
-        let (name, had_history) = (label(table), self.has_history_since.is_some());
-        if has_key && self.source().has_history().await? {
+        if has_key && history::is_on(client, table, &self.definition).await? {
             if !had_history {
                 now = self.source().now().await?;
                 self.has_history_since = Some(now);

@@ -17,6 +17,7 @@ mod scalar;
 mod streams;
 mod tables;
 mod templates;
+mod usual;
 mod writer;
 
 use std::borrow::Cow;
@@ -41,7 +42,7 @@ pub use self::options::{
 use self::templates::Templates;
 use super::{Event, Observer, label, table_name};
 use crate::base::TableName;
-use crate::warehouse::Client;
+use crate::warehouse::{Cause, Client, Failure};
 
 /// A load whose options are sound. Nothing has been read or sent.
 pub struct Load {
@@ -273,11 +274,21 @@ impl Loader<'_> {
         problem: Box<Problem>,
     ) -> Result<(), Refusal> {
         if self.options.unknown_fields == UnknownFields::Add {
-            let mut row: Map<String, Json> = serde_json::from_slice(json).map_err(|_| problem)?;
+            let mut row: Map<String, Json> = match serde_json::from_slice(json) {
+                Ok(row) => row,
+                Err(_) => return Err(problem.into()),
+            };
             let destination = &self.streams.destinations[index];
             let (name, layout) = (&destination.name, &destination.layout);
             row.retain(|key, _| layout.find(key).is_some() || !self.encoder.is_aside(key));
-            let added = self.options.tables.widen(self.client, name, layout, &row).await?;
+            let added = self.options.tables.widen(self.client, name, layout, &row).await;
+            let added = added.map_err(|error| match error.downcast_ref() {
+                // Such as a name that no column may have.
+                Some(Failure { cause: Cause::Other, .. }) => {
+                    Refusal::BadRow(Box::new(Problem { cause: format!("{error:#}"), ..*problem }))
+                }
+                _ => Refusal::Failure(error),
+            })?;
             let note = format!("added {} to {}", added.iter().join(", "), label(name));
             (self.ledger.observer)(Event::Note(&note));
         } else if !self.streams.destinations[index].may_have_gained(&problem.path) {

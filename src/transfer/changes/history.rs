@@ -47,6 +47,12 @@ pub async fn enable(client: &Client, target: &str, observer: &Observer) -> anyho
             ));
             continue;
         }
+        // An emulator may take the option and do nothing.
+        if !client.profile().is_google() && !is_on(client, &table, &definition).await? {
+            bail!(
+                "this server keeps no change history, so feeds stay append-only\nhelp: use `--local`"
+            );
+        }
         observer(Event::Note(&format!("change history is on for {}", label(&table))));
         if definition.primary_key.is_empty() {
             observer(Event::Warning(&format!(
@@ -83,25 +89,30 @@ async fn base_tables(client: &Client, target: &str) -> anyhow::Result<Vec<TableN
     Ok(tables.into_iter().filter(|(_, kind)| *kind == RelationKind::Table).map(|it| it.0).collect())
 }
 
+pub(super) async fn is_on(
+    client: &Client,
+    name: &TableName,
+    definition: &Definition,
+) -> anyhow::Result<bool> {
+    let [project, dataset] = [&name.project, &name.dataset].map(|it| quote::identifier(it));
+    // Every column, since a server with no change history lacks the one that is wanted.
+    let sql = format!(
+        "SELECT * FROM {project}.{dataset}.INFORMATION_SCHEMA.TABLES WHERE table_name = {}",
+        quote::string(&name.table)
+    );
+    let job =
+        client.run_repeatable(&sql, &definition.location).await.map_err(needs(DATA_VIEWER))?;
+    let result = client.rows(&job, None).await?;
+    let column = result.columns.iter().position(|it| it.is_named("is_change_history_enabled"));
+    let cell = column.zip(result.rows.first()).and_then(|(column, row)| row.get(column));
+    Ok(cell.and_then(Value::as_str) == Some("YES"))
+}
+
 impl Source<'_> {
     pub async fn now(self) -> anyhow::Result<Timestamp> {
         let job = self.query("SELECT CURRENT_TIMESTAMP()".to_owned()).await?;
         let result = self.feed.client.rows(&job, None).await?;
         instant(result.rows.first().and_then(|row| row.first()))
-    }
-
-    pub async fn has_history(self) -> anyhow::Result<bool> {
-        let name = &self.feed.table;
-        let [project, dataset] = [&name.project, &name.dataset].map(|it| quote::identifier(it));
-        // Every column, since a server with no change history lacks the one that is wanted.
-        let sql = format!(
-            "SELECT * FROM {project}.{dataset}.INFORMATION_SCHEMA.TABLES WHERE table_name = {}",
-            quote::string(&name.table)
-        );
-        let result = self.feed.client.rows(&self.query(sql).await?, None).await?;
-        let column = result.columns.iter().position(|it| it.is_named("is_change_history_enabled"));
-        let cell = column.zip(result.rows.first()).and_then(|(column, row)| row.get(column));
-        Ok(cell.and_then(Value::as_str) == Some("YES"))
     }
 
     pub async fn read(

@@ -27,6 +27,10 @@ enum Kind {
 
 const FAILED: &str = "could not write the output, so the position stays where it was";
 
+pub(super) fn has_no_reader(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
 impl Output {
     /// Without a position, nothing depends on when the lines have arrived.
     pub fn new(keeps_position: bool) -> io::Result<Output> {

@@ -72,7 +72,8 @@ impl Keeper {
                     return Ok(None);
                 };
                 let mark = checkpoint.invocation_id.unwrap_or_default();
-                let stage = mark.strip_prefix(&format!("changes/{VERSION}/"));
+                // The column is padded with spaces.
+                let stage = mark.trim_end().strip_prefix(&format!("changes/{VERSION}/"));
                 let stage = stage.and_then(|stage| serde_json::from_value(json!(stage)).ok());
                 let (stage, next) = stage.zip(checkpoint.delta_end_time).with_context(|| {
                     format!("the gateway's position is not in the format {VERSION}\n{RESYNC}")

@@ -13,6 +13,8 @@ use crate::transfer::write_json;
 pub(super) struct Header {
     names: Vec<String>,
     delimiter: u8,
+    /// Whether a space follows each delimiter of the header, and so belongs to no cell.
+    is_spaced: bool,
     null_marker: Option<String>,
 }
 
@@ -56,12 +58,20 @@ impl Header {
         let cells = cells(record, delimiter)?;
         let names: Vec<String> = cells.iter().map(|cell| cell.text.trim().to_owned()).collect();
         let is_header = names.iter().any(|name| !name.is_empty());
-        Ok(is_header.then(|| Header { names, delimiter, null_marker: reading.null_marker.clone() }))
+        let starts_with_space =
+            |cell: &Cell<'_>| record.get(cell.at).is_none_or(|&byte| byte == b' ');
+        let is_spaced = cells.get(1).is_some_and(|it| !it.text.is_empty())
+            && cells[1..].iter().all(starts_with_space);
+        let null_marker = reading.null_marker.clone();
+        Ok(is_header.then_some(Header { names, delimiter, is_spaced, null_marker }))
     }
 
     /// False for a row of empty cells, as spreadsheets leave them.
     pub fn transcribe(&self, record: &[u8], json: &mut Vec<u8>) -> Result<bool> {
-        let cells = cells(record, self.delimiter)?;
+        let mut cells = cells(record, self.delimiter)?;
+        for cell in cells.iter_mut().skip(1).filter(|cell| self.is_spaced && !cell.is_quoted) {
+            cell.text = cell.text.trim_start_matches(' ').to_owned().into();
+        }
         if cells.iter().all(|cell| cell.text.is_empty() && !cell.is_quoted) {
             return Ok(false);
         }

@@ -43,7 +43,7 @@ pub struct Reading {
 #[derive(Clone, Default)]
 pub struct Spelling {
     pub epoch_unit: Option<EpochUnit>,
-    pub date_format: Option<String>,
+    pub date_formats: Vec<String>,
     pub decimal_comma: bool,
 }
 

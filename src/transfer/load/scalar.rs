@@ -6,9 +6,10 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
 use jiff::civil::{DateTime, Time};
 use jiff::tz::Offset;
-use prost::encoding::{WireType, encode_key, encode_varint};
+use prost::encoding::{WireType, encode_varint};
 
 use super::options::{EpochUnit, Spelling};
+use super::usual;
 use crate::base::{Moment, ScalarType};
 use crate::warehouse::{from_epoch, since_epoch};
 
@@ -39,10 +40,20 @@ pub(super) fn encode(
     out: &mut Vec<u8>,
 ) -> Result<(), Reason> {
     let mut varint = |value: i64| {
-        encode_key(number, WireType::Varint, out);
+        put_key(number, WireType::Varint, out);
         encode_varint(value as u64, out);
     };
     let word = text.trim_ascii();
+    let usual = match scalar {
+        _ if !spelling.date_formats.is_empty() => None,
+        ScalarType::Date => usual::date(word.as_bytes()),
+        ScalarType::Timestamp => usual::timestamp(word.as_bytes()),
+        _ => None,
+    };
+    if let Some(value) = usual {
+        varint(value);
+        return Ok(());
+    }
     match (scalar, token) {
         (ScalarType::Json, Token::String) => {
             serde_json::from_str::<serde::de::IgnoredAny>(text)
@@ -61,8 +72,13 @@ pub(super) fn encode(
         (ScalarType::Bool, _) => varint(boolean(word)?.into()),
         (ScalarType::Float64, _) => {
             let value = float(&pointed(word, token, spelling)?)?;
-            encode_key(number, WireType::SixtyFourBit, out);
+            put_key(number, WireType::SixtyFourBit, out);
             out.extend(value.to_le_bytes());
+        }
+        (ScalarType::Numeric | ScalarType::BigNumeric, _)
+            if !spelling.decimal_comma && usual::is_decimal(word.as_bytes()) =>
+        {
+            put_bytes(number, word.as_bytes(), out);
         }
         (ScalarType::Numeric | ScalarType::BigNumeric, _) => {
             let digits = decimal(&pointed(word, token, spelling)?, scalar)?;
@@ -99,10 +115,22 @@ pub(super) fn encode(
     Ok(())
 }
 
+#[inline]
 pub(super) fn put_bytes(number: u32, bytes: &[u8], out: &mut Vec<u8>) {
-    encode_key(number, WireType::LengthDelimited, out);
-    encode_varint(bytes.len() as u64, out);
+    put_key(number, WireType::LengthDelimited, out);
+    put_varint(bytes.len() as u64, out);
     out.extend_from_slice(bytes);
+}
+
+#[inline]
+fn put_key(number: u32, wire_type: WireType, out: &mut Vec<u8>) {
+    put_varint(u64::from(number) << 3 | wire_type as u64, out);
+}
+
+/// Most keys and lengths are one byte, which is not worth a call.
+#[inline]
+fn put_varint(value: u64, out: &mut Vec<u8>) {
+    if value < 0x80 { out.push(value as u8) } else { encode_varint(value, out) }
 }
 
 fn integer(text: &str, token: Token) -> Result<i64, Reason> {
@@ -193,7 +221,7 @@ fn decimal(text: &str, scalar: ScalarType) -> Result<String, Reason> {
 fn timestamp(text: &str, spelling: &Spelling) -> Result<i64, Reason> {
     let is_number = text.bytes().skip(1).all(|byte| byte.is_ascii_digit() || byte == b'.')
         && text.parse::<f64>().is_ok();
-    if !is_number || (spelling.date_format.is_some() && moment(text, spelling).is_ok()) {
+    if !is_number || (!spelling.date_formats.is_empty() && moment(text, spelling).is_ok()) {
         return Ok(since_epoch(moment(text, spelling)?.datetime()));
     }
     let exponent = match spelling.epoch_unit {
@@ -218,7 +246,7 @@ fn is_in_range(microseconds: Option<i64>) -> bool {
 }
 
 fn moment(text: &str, spelling: &Spelling) -> Result<Moment, Reason> {
-    let formatted = |format: &str| {
+    let formatted = |format: &String| {
         let parts = jiff::fmt::strtime::parse(format, text).ok()?;
         let civil: DateTime = parts.to_datetime().ok().filter(|it| it.nanosecond() == 0)?;
         let utc = |offset: Offset| civil.checked_sub(offset.duration_since(Offset::UTC)).ok();
@@ -227,7 +255,7 @@ fn moment(text: &str, spelling: &Spelling) -> Result<Moment, Reason> {
         // `%Y` would take the `26` of `1/9/26` for a year of the first century.
         moment.filter(|_| civil.year() >= 1000)
     };
-    let moment = spelling.date_format.as_deref().and_then(formatted);
+    let moment = spelling.date_formats.iter().find_map(formatted);
     let moment = moment.or_else(|| Moment::parse(text)).or_else(|| Moment::parse(&tidied(text)));
     let reason =
         "write YYYY-MM-DD[ HH:MM:SS[.ffffff]], or pass a `--date-format` such as '%d/%m/%Y'";
@@ -303,7 +331,7 @@ mod tests {
         }
         let seconds = Spelling { epoch_unit: Some(EpochUnit::Seconds), ..Spelling::default() };
         assert_eq!(read("1788271200.0", &seconds), expected);
-        let day_first = Spelling { date_format: Some("%d/%m/%Y %H:%M".into()), ..plain };
+        let day_first = Spelling { date_formats: vec!["%d/%m/%Y %H:%M".into()], ..plain };
         assert_eq!(read("01/09/2026 14:00", &day_first), expected);
         assert_eq!(read("01/09/26 14:00", &day_first), None);
     }

@@ -212,10 +212,14 @@ impl Writer {
                 return self.record(&request);
             }
             Ok(Reply::BadRows(rows)) => {
+                self.retries = Retries::default();
                 if let Err(error) = self.take_out(&mut request, rows) {
                     self.failure.get_or_insert(error);
                 }
             }
+            // Its offset follows rows that were not written, which is no new trouble.
+            Ok(Reply::Refused(_))
+                if self.delivery == Delivery::Pending && !self.bounced.is_empty() => {}
             Ok(Reply::Refused(failure)) => {
                 request.is_in_doubt |= failure.cause == Cause::Transient;
                 self.trouble.get_or_insert(failure);

@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from local_bigquery.catalog import datasets, names, options, tables
+from local_bigquery.catalog import datasets, metadata, names, options, tables
 from local_bigquery.engine import database
 from local_bigquery.errors import BigQueryError
+from local_bigquery.models import Table
 from local_bigquery.sql import dialect, rules
 from local_bigquery.sql.rules import information_schema
 from local_bigquery.sql.translate import Context, translate
@@ -31,7 +32,8 @@ for function in FUNCTIONS:
 
 
 def is_enabled(table: Reference) -> bool:
-    return bool(tables.load(*table).dump().get(ENABLED))
+    stored = metadata.load(Table, *table)
+    return bool(stored and stored.dump().get(ENABLED))
 
 
 @around(information_schema, "table_list")
