@@ -17,4 +17,5 @@ mod projects;
 mod resume;
 mod secrets;
 mod support;
+mod transfer;
 mod warehouse;

@@ -2,6 +2,7 @@
 
 pub mod emulator;
 pub mod stand_in;
+pub mod storage;
 
 use std::sync::LazyLock;
 
