@@ -8,6 +8,7 @@ mod cost;
 mod dbt_features;
 mod exactly_once;
 mod fixture;
+mod generated;
 mod layers;
 #[cfg(feature = "live")]
 mod live;

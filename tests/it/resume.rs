@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::exactly_once::{has_value, writes};
 use crate::fixture::{Ran, Shop, fan_out, wait_until};
-use crate::support::stand_in::{Config, JobFault, StandIn};
+use crate::support::stand_in::{Backend, Config, JobFault, StandIn};
 
 const NUMBERS: &str = "select n from $ds.m order by n";
 
@@ -173,4 +173,21 @@ fn a_record_of_a_later_format_is_refused() {
     let record = std::fs::read_to_string(&path).unwrap();
     std::fs::write(&path, record.replacen("\"format\":1", "\"format\":99", 1)).unwrap();
     shop.run("retry").exits(2).says("format 99");
+}
+
+/// The file is a record as format 1 was written, in which set 1 of 3 had failed. It never changes.
+#[test]
+fn a_record_of_format_1_resumes() {
+    let stand_in = StandIn::start(Config { backend: Backend::Nothing(&[]), ..Config::default() });
+    let config = "materialized='script', execute_ext={'variable_set_values': [{'n': 1}, {'n': 0}, {'n': 2}]}";
+    let shop = Shop::at(stand_in.endpoint(), "dev".into())
+        .model(&format!("{{{{ config({config}) }}}} select {{{{ var('top') }}}} / @n\n"));
+    shop.write("target/runs/20270104T000000-1.jsonl", include_str!("snapshots/record-1.jsonl"));
+    shop.run("retry").succeeds();
+    assert_eq!(shop.set_results("attempts"), json!([1, 2, 1]));
+    let [job] = &stand_in.jobs()[..] else { panic!("not one job") };
+    assert_eq!(
+        (job.sql.trim(), &job.parameters[..]),
+        ("select 6 / @n", &[("n".into(), "0".into())][..])
+    );
 }
