@@ -5,12 +5,16 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::MappedSql;
-use crate::base::{Diagnostic, Kind, Span, Value};
+use crate::base::{Code, Diagnostic, Kind, Span, Value};
 use crate::project::{Context, NodeId, Project, Surroundings};
 use crate::sql;
 use crate::template::{self, Rendered, Scope, Template, Unknown};
+
+/// In one query. Each ephemeral model holds all that it reads, so a chain costs its length squared.
+const MAX_EPHEMERALS: usize = 300;
 
 #[derive(Debug, Clone, Default)]
 pub struct Compiled {
@@ -176,7 +180,14 @@ impl<'a> Compiler<'a> {
     /// The SQL of `roots` and of the ephemeral models that they read, each after those it reads.
     fn ephemerals(&mut self, roots: Vec<NodeId>) -> IndexMap<NodeId, MappedSql> {
         let mut ordered = IndexMap::new();
-        let mut entered = rustc_hash::FxHashSet::from_iter(self.id);
+        if let Some(id) = roots.first().filter(|_| has_too_many_ephemerals(self.project, &roots)) {
+            let message = format!("this reads more than {MAX_EPHEMERALS} ephemeral models");
+            let span = self.project.declaration(self.id.unwrap_or(*id)).span;
+            let refusal = Diagnostic::new(Code::LimitExceeded, span, message);
+            self.compiled.errors.push(refusal.help("make some of them views or tables"));
+            return ordered;
+        }
+        let mut entered = FxHashSet::from_iter(self.id);
         let mut stack: Vec<(NodeId, Option<MappedSql>)> =
             roots.into_iter().rev().map(|id| (id, None)).collect();
         while let Some((id, sql)) = stack.pop() {
@@ -195,6 +206,16 @@ impl<'a> Compiler<'a> {
         }
         ordered
     }
+}
+
+fn has_too_many_ephemerals(project: &Arc<Project>, roots: &[NodeId]) -> bool {
+    let (mut found, mut waiting) = (FxHashSet::default(), roots.to_vec());
+    while let Some(id) = waiting.pop().filter(|_| found.len() <= MAX_EPHEMERALS) {
+        if project.node(id).is_ephemeral() && found.insert(id) {
+            waiting.extend(project.parents(id));
+        }
+    }
+    found.len() > MAX_EPHEMERALS
 }
 
 /// Where CTEs go: after the query's own `WITH [RECURSIVE]` if it has one, or else at its start.

@@ -225,3 +225,22 @@ fn the_example_builds_locally_with_no_profile() {
     "#]]
     .assert_eq(&best.stdout);
 }
+
+#[test]
+fn too_many_ephemeral_models_or_sets_are_refused() {
+    let shop = Shop::offline().model("select * from {{ ref('e300') }}");
+    shop.write(
+        "dbt_project.yml",
+        "name: shop\nprofile: shop\nmodels: {shop: {e: {+materialized: ephemeral}}}",
+    );
+    shop.write("models/e/e0.sql", "select 1 as n");
+    for n in 1..=300 {
+        shop.write(
+            &format!("models/e/e{n}.sql"),
+            &format!("select * from {{{{ ref('e{}') }}}}", n - 1),
+        );
+    }
+    shop.run("run -s m").fails().says("more than 300 ephemeral models");
+    let shop = shop.model(&crate::fixture::fan_out(1, "", "", "select @n as n"));
+    shop.run("run -s m --range n=0..999999999999").fails().says("more than 1000000 sets");
+}
