@@ -235,7 +235,10 @@ impl Output {
         };
         let cell = |value: &Json| if value.is_null() { "".into() } else { cell(value) };
         let rows = Rows {
-            columns: keys.iter().map(|&key| Column::new(key, ScalarType::String)).collect(),
+            columns: keys
+                .iter()
+                .map(|&key| Column::new(heading(key), ScalarType::String))
+                .collect(),
             rows: records
                 .iter()
                 .map(|record| keys.iter().map(|key| cell(&record[key])).collect())
@@ -243,6 +246,19 @@ impl Output {
         };
         let text = if records.is_empty() { if_empty.to_owned() } else { rows.markdown() };
         Output { json: records.into(), text, has_failed: false }
+    }
+}
+
+/// What people call a key of the contract's records.
+fn heading(key: &str) -> &str {
+    match key {
+        "full_table_name" | "full_target_table_name" => "table",
+        "schedule_group" => "group",
+        "updated" => "was registered",
+        "delta_start_time" => "from",
+        "delta_end_time" => "up to",
+        "node_finished_at" => "recorded at",
+        other => other,
     }
 }
 

@@ -10,9 +10,10 @@ use super::live::Live;
 use super::{Event, Refusal, Session};
 use crate::analysis::{Analysis, Compiled};
 use crate::base::{
-    Code, Diagnostic, Granularity, Moment, Partitioning, Table, TableName, counted, quote,
+    Code, Diagnostic, Granularity, Moment, Partitioning, RelationKind, Table, TableName, counted,
+    quote,
 };
-use crate::config::MAX_SETS;
+use crate::config::{MAX_SETS, Materialization};
 use crate::gateway::{self, Backlog, Time};
 use crate::plan::{
     self, Backfill, Changed, Fact, Model, Online, PartitionParameter, Preview, PreviewOptions,
@@ -181,7 +182,9 @@ impl Finder<'_, '_> {
     fn find(&mut self, upstreams: &[TableName]) -> plan::Result<Catch> {
         let (session, name) = (self.site.session().clone(), self.site.report.name.clone());
         let invocation = &session.analysis.project().options().invocation.id;
-        let exists = matches!(self.site.table(&self.own)?, State::Present(_));
+        // A script builds no table of its own.
+        let exists = matches!(self.model.config.materialization, Materialization::Script(_))
+            || matches!(self.site.table(&self.own)?, State::Present(_));
         let mut catch = Catch { sets: Vec::new(), windows: Vec::new(), notes: Vec::new() };
         let (mut partitions, mut takes_all) = (BTreeSet::new(), false);
         let granularities =
@@ -208,6 +211,10 @@ impl Finder<'_, '_> {
                     takes_all = true;
                     let why = match start {
                         _ if !exists => "the model has no table yet".to_owned(),
+                        _ if from.is_none() => {
+                            "it has none by time, so those of the model's table are taken"
+                                .to_owned()
+                        }
                         None => "the model has no checkpoint for it".to_owned(),
                         Some(start) => format!("its log cannot tell which have since {start} UTC"),
                     };
@@ -231,6 +238,10 @@ impl Finder<'_, '_> {
 
     fn granularity_of(&mut self, upstream: &TableName) -> plan::Result<Option<Granularity>> {
         match self.site.table(upstream)? {
+            State::Present(table) if table.kind == RelationKind::View => {
+                Err(failed(self.site, format!("{upstream} is a view, which has no partitions"))
+                    .help("name the table that it reads"))
+            }
             State::Present(table) => Ok(match *table {
                 Table { partitioning: Some(Partitioning::Time { granularity, .. }), .. } => {
                     Some(granularity)

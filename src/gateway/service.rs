@@ -34,6 +34,8 @@ pub struct Settings {
     pub account: Option<String>,
     /// Where a project's IAM policy is.
     pub resource_manager: String,
+    /// Gets a line for each run.
+    pub log: fn(&str),
 }
 
 pub struct Service {
@@ -54,9 +56,12 @@ impl Service {
     pub async fn start(gateway: &Gateway, settings: Settings) -> Result<Service> {
         let pooler = gateway.pooler()?.clone();
         super::names::validate_group(&settings.group)?;
-        if settings.account.is_some() {
-            _ = pooler.account.set(settings.account.clone());
-        }
+        let account = match &settings.account {
+            Some(account) => account.clone(),
+            // A person's credentials do not say whose they are.
+            None => pooler.client.service_account().await.unwrap_or("YOUR_EMAIL".into()),
+        };
+        _ = pooler.account.set(Some(account));
         pooler.store.ensure_once().await?;
         Ok(Service { pooler, settings, runs: Arc::default() })
     }

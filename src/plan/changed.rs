@@ -1,6 +1,7 @@
 //! `--changed`: the partitions that changed in an upstream table become a model's sets.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -8,7 +9,7 @@ use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::{Model, Result};
-use crate::base::{Code, Column, Diagnostic, Granularity, ScalarType, Span, TableName};
+use crate::base::{Code, Column, Diagnostic, Granularity, Moment, ScalarType, Span, TableName};
 use crate::config::{self, MAX_SETS, SetSource};
 use crate::project::{NodeId, NodeKind, Project};
 use crate::sql;
@@ -27,10 +28,11 @@ pub struct Changed {
 /// The parameter that names a model's partition.
 pub struct PartitionParameter {
     pub name: Arc<str>,
-    /// `None` for a script with no `partition_by`, which takes its upstream's.
-    granularity: Option<Granularity>,
-    is_date: bool,
+    /// What a set may stand for. Only a model with no `partition_by` leaves a choice.
+    units: RangeInclusive<Granularity>,
 }
+
+const BY_HAND: &str = "run this model with `--set` or `--range`";
 
 impl Changed {
     /// Taking all partitions asks first if they are more than this.
@@ -150,24 +152,48 @@ impl Model<'_> {
         let names =
             used.chain(declared.iter().map(|it| it.name.clone())).unique_by(|it| it.to_lowercase());
         let Ok(name) = names.exactly_one() else {
-            return refuse(
-                "needs sets of one parameter, which names a partition",
-                "use `--set` or `--range` for other models",
-            );
+            return refuse("needs sets of one parameter, which names a partition", BY_HAND);
         };
-        let granularity = self.config.table.time_partition().map(|it| it.granularity);
         let data_type = Column::find(&declared, &name).and_then(|it| it.data_type.as_scalar());
+        let written = match self.config.fan_out().map(|it| &it.source) {
+            Some(SetSource::Values(sets)) => sets
+                .iter()
+                .flat_map(|set| &set.0)
+                .map(|it| Moment::parse(&it.value.text()))
+                .collect(),
+            _ => Some(Vec::new()),
+        };
         use ScalarType::{Date, DateTime, String, Timestamp};
+        let Some(written) = written
+            .filter(|_| matches!(data_type, None | Some(Date | DateTime | String | Timestamp)))
+        else {
+            return refuse(&format!("gives dates and times, which `@{name}` cannot hold"), BY_HAND);
+        };
+        let is_date = data_type == Some(Date) || matches!(written.first(), Some(Moment::Date(_)));
+        let starts_each = |unit: &Granularity| {
+            written.iter().all(|it| unit.floor(it.datetime()) == it.datetime())
+        };
+        let coarsest = Granularity::ALL.into_iter().rfind(starts_each).unwrap_or(Granularity::Hour);
+        let finest = if is_date { Granularity::Day } else { Granularity::Hour };
+        let units = match self.config.table.time_partition().map(|it| it.granularity) {
+            // An overwrite replaces the partition that holds its value.
+            Some(unit) if self.config.overwrite().is_some() => unit..=unit,
+            Some(unit) if unit > coarsest => {
+                let why = format!(
+                    "gives the start of each {}, but the model's own sets are finer",
+                    unit.as_str()
+                );
+                return refuse(&why, BY_HAND);
+            }
+            Some(unit) => unit.max(finest)..=unit.max(finest),
+            None => finest..=coarsest.max(finest),
+        };
         match self.config.merge() {
-            _ if !matches!(data_type, None | Some(Date | DateTime | String | Timestamp)) => refuse(
-                &format!("gives dates and times, which `@{name}` cannot hold"),
-                "use `--set` or `--range` for this model",
-            ),
             Some(merge) if merge.key.is_none() => refuse(
                 "would append a partition's rows a second time",
                 "give the model a `unique_key`, or `incremental_strategy='insert_overwrite'`",
             ),
-            _ => Ok(PartitionParameter { name, granularity, is_date: data_type == Some(Date) }),
+            _ => Ok(PartitionParameter { name, units }),
         }
     }
 }
@@ -175,8 +201,7 @@ impl Model<'_> {
 impl PartitionParameter {
     /// What one set stands for, given the granularity of an upstream.
     pub fn granularity(&self, upstream: Option<Granularity>) -> Granularity {
-        let finest = if self.is_date { Granularity::Day } else { Granularity::Hour };
-        self.granularity.or(upstream).unwrap_or(Granularity::Day).max(finest)
+        upstream.unwrap_or(Granularity::Day).clamp(*self.units.start(), *self.units.end())
     }
 }
 

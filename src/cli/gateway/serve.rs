@@ -1,6 +1,6 @@
 //! `gateway serve`.
 
-use std::net::IpAddr;
+use std::net::{AddrParseError, IpAddr, Ipv4Addr};
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
@@ -18,7 +18,7 @@ use crate::gateway::{
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
     /// The address to listen on; beyond loopback, callers must be checked
-    #[arg(long, env = "POOLER_HOST", default_value = "127.0.0.1")]
+    #[arg(long, env = "POOLER_HOST", default_value = "127.0.0.1", value_parser = address)]
     host: IpAddr,
     /// 0 takes a free one
     #[arg(long, env = "PORT", default_value_t = 8080)]
@@ -86,6 +86,7 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
         group,
         account: given(arguments.account).or_else(gateway::account_from_environment),
         resource_manager: arguments.resource_manager_url,
+        log: |line| print(line),
     };
     let engine = engine(local.local, |_| {});
     // The session keeps the emulator running.
@@ -106,4 +107,8 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
         service.serve(listener, engine.cancel.clone()).await.map_err(failed)
     };
     runtime().block_on(serve).map_err(fail)
+}
+
+fn address(text: &str) -> Result<IpAddr, AddrParseError> {
+    if text == "localhost" { Ok(Ipv4Addr::LOCALHOST.into()) } else { text.parse() }
 }

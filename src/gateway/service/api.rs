@@ -199,6 +199,7 @@ impl Service {
             .await?;
         let outcome = self.pooler.pool(request).await;
         let run = store.finish_run(id, &outcome).await?;
+        (self.settings.log)(&json!(run).to_string());
         Ok((outcome?, run))
     }
 

@@ -17,7 +17,7 @@ use super::registering::Wanted;
 use super::{Answer, Problem, Service, Shared};
 use crate::base::{TableName, counted};
 use crate::gateway::names::dotted;
-use crate::gateway::records::{Layout, Log, Registry};
+use crate::gateway::records::{Layout, Log, Registry, Run};
 use crate::gateway::time::ShortTime;
 use crate::gateway::{Time, parse_table};
 
@@ -109,7 +109,7 @@ async fn tables(service: Shared) -> Content {
         @if tables.is_empty() {
             p { "No table is registered yet. " a href="/ui/register" { "Register one" } "." }
         } @else {
-            (grid(&["Table", "Partitioned by", "Group", "Last pooled", "Status"], rows))
+            (grid(&["Table", "Partitioned by", "Group", "Last tried", "Status"], rows))
         }
     };
     Ok(("Tables".into(), body))
@@ -155,9 +155,9 @@ async fn runs(service: Shared) -> Content {
             td { a href={ "/ui/runs/" (run.id) } { "Run " (run.id) } }
             td { (moment(Some(run.started_at))) }
             td { (badge(&run.status)) }
-            @for text in [&run.trigger, &run.schedule_group, &run.summary] {
-                td { (text.as_deref().unwrap_or_default()) }
-            }
+            td { (run.trigger.as_deref().unwrap_or_default()) }
+            td { (run.schedule_group.as_deref().unwrap_or_default()) }
+            td { (tally(run)) }
         }
     } };
     let body = html! {
@@ -181,14 +181,13 @@ async fn run(service: Shared, id: InPath<i64>) -> Content {
             td { (event.message) }
         }
     } };
-    let summary = run.summary.filter(|it| !it.is_empty()).unwrap_or(run.num_tables.to_string());
     let body = html! {
         dl {
             div { dt { "Status" } dd { (badge(&run.status)) } }
             div { dt { "Started" } dd { (moment(Some(run.started_at))) } }
             div { dt { "Ended" } dd { (moment(run.completed_at)) } }
             div { dt { "Pooled up to" } dd { (moment(run.watermark_to)) } }
-            div { dt { "Tables" } dd { (summary) } }
+            div { dt { "Tables" } dd { (tally(&run)) } }
         }
         @if !events.is_empty() { h2 { "Events" } (grid(&["Level", "Table", "Message"], rows)) }
     };
@@ -241,7 +240,7 @@ async fn register(service: Shared, Form(fields): Form<Vec<(String, String)>>) ->
                     a href="/" { "See all tables" }
                 }
             }
-            @for it in &done.errors { p.notice.bad role="alert" { (it.table) ": " (it.error) } }
+            @for it in &done.errors { p.notice.bad role="alert" { (it.table) ": " (it.error.replace('`', "")) } }
             @for need in &done.needs { section.card { (advice(&json!(need))) } }
             (form("", group))
         })
@@ -288,7 +287,7 @@ fn choice(target: &str, group: &str, tables: &[String]) -> Markup {
 
 fn trouble(problem: &Problem) -> Markup {
     html! {
-        p.notice.bad role="alert" { (problem.detail()) }
+        p.notice.bad role="alert" { (problem.detail().replace('`', "")) }
         @for need in problem.1["needs"].as_array().into_iter().flatten() { section.card { (advice(need)) } }
     }
 }
@@ -319,6 +318,14 @@ fn badge(status: &str) -> Markup {
         _ => "plain",
     };
     html! { span.badge.(tone) { (status.replace('_', " ")) } }
+}
+
+/// `error=1, ok=2` as `1 error, 2 ok`.
+fn tally(run: &Run) -> String {
+    let counts =
+        run.summary.iter().flat_map(|it| it.split(", ")).filter_map(|it| it.split_once('='));
+    let counts = counts.map(|(status, count)| format!("{count} {}", status.replace('_', " ")));
+    counts.reduce(|a, b| format!("{a}, {b}")).unwrap_or(run.num_tables.to_string())
 }
 
 fn group(registry: &Registry) -> Markup {

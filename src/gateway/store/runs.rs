@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Parameters, Store};
+use crate::base::counted;
 use crate::gateway::permission::Grant;
 use crate::gateway::records::{Issue, Run, RunEvent};
 use crate::gateway::{Pooled, Result, Status, Time};
@@ -44,6 +45,7 @@ impl Store {
         let results = outcome.as_deref().unwrap_or_default();
         let counts = results.iter().counts_by(|it| it.status.as_str()).into_iter().sorted();
         let summary = counts.map(|(status, count)| format!("{status}={count}")).join(", ");
+        let covered = results.iter().filter(|it| it.status.is_covered()).count();
         let of_tables = results.iter().filter_map(|it| {
             let level = if it.status == Status::Error { "ERROR" } else { "WARNING" };
             Some((
@@ -56,7 +58,7 @@ impl Store {
         let last = match outcome {
             Ok(_) => (
                 "INFO",
-                format!("pooled {}", crate::base::counted(results.len(), "table")),
+                format!("pooled {covered} of {}", counted(results.len(), "table")),
                 None,
                 None,
             ),
@@ -83,7 +85,11 @@ impl Store {
                 .filter_map(|it| it.delta_start)
                 .filter(|&it| it > Time::DAWN)
                 .min(),
-            watermark_to: results.iter().filter_map(|it| it.delta_end).max(),
+            watermark_to: results
+                .iter()
+                .filter(|it| it.status.is_covered())
+                .filter_map(|it| it.delta_end)
+                .max(),
         };
         let sql = "WITH events AS (INSERT INTO change_tracking_run_event (run_id, level, message, full_table_name, status) \
                      SELECT $1, * FROM unnest($2::text[], $3::text[], $4::text[], $5::text[])) \
