@@ -130,6 +130,7 @@ struct TableState {
     recent_writes: Vec<Instant>,
     has_policies: bool,
     partition_expiration: Option<Duration>,
+    extra_age: Duration,
 }
 
 type JobFilter = Arc<dyn Fn(&SeenJob) -> bool + Send + Sync>;
@@ -222,6 +223,11 @@ impl StandIn {
     /// `table` is `dataset.table`.
     pub fn add_row_access_policy(&self, table: &str) {
         self.shared.state.lock().table(table).has_policies = true;
+    }
+
+    /// Makes `dataset.table` seem to have been created so much earlier.
+    pub fn backdate(&self, table: &str, by: Duration) {
+        self.shared.state.lock().table(table).extra_age = by;
     }
 
     /// `table` is `dataset.table`, and partitioned by time.

@@ -144,6 +144,12 @@ async fn route(shared: &Arc<Shared>, request: &Request) -> Reply {
             {
                 partitioning["expirationMs"] = json!(after.as_millis().to_string());
             }
+            if let (["datasets", dataset, "tables", table], Some(Json::String(created))) =
+                (&path[..], reply.body.get_mut("creationTime"))
+            {
+                let age = shared.state.lock().table(&format!("{dataset}.{table}")).extra_age;
+                *created = (created.parse::<u128>().unwrap() - age.as_millis()).to_string();
+            }
             reply
         }
     }
