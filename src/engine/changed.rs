@@ -229,7 +229,7 @@ impl Finder<'_, '_> {
             return Err(failed(self.site, format!("more than {MAX_SETS} partitions have changed"))
                 .help("backfill them with `--range`, then set the checkpoint with `gateway checkpoint --set`"));
         } else if takes_all {
-            self.confirm(&session, partitions.len())?;
+            self.confirm(&session, partitions.len(), &mut catch.notes)?;
         }
         let set = |start| SetArgument::of(&self.parameter.name, gateway::partition_id(to, start));
         catch.sets = partitions.into_iter().map(set).collect();
@@ -288,10 +288,17 @@ impl Finder<'_, '_> {
         Ok(reading(latest.map_or(now.0, |latest| latest.max(now.0))))
     }
 
-    fn confirm(&self, session: &Session, count: usize) -> plan::Result<()> {
+    /// The `notes` say why, so they come before the question.
+    fn confirm(
+        &mut self,
+        session: &Session,
+        count: usize,
+        notes: &mut Vec<String>,
+    ) -> plan::Result<()> {
         if count <= Changed::ASKS_ABOVE || self.changed.is_confirmed || session.request.dry_run {
             return Ok(());
         }
+        notes.drain(..).for_each(|note| self.site.note(note));
         let (answer, name) = (
             AtomicBool::new(false),
             &self.model.analysis.project().declaration(self.model.id).name,

@@ -13,7 +13,7 @@ use crate::base::{
 };
 use crate::gateway::records::Layout;
 use crate::gateway::{Error, Result, Time, Window};
-use crate::warehouse::{Cause, Client, Definition, Failure, JobRef, Query, Work, backoff};
+use crate::warehouse::{Cause, Client, Definition, Failure};
 
 /// Which tables have their change history on. One query answers for a whole dataset.
 #[derive(Default)]
@@ -36,21 +36,8 @@ pub(in crate::gateway) async fn query(
     sql: &str,
     location: &Option<String>,
 ) -> Result<Vec<Vec<Value>>> {
-    let (work, never) = (Work::Query(Query::new(sql)), Default::default());
-    let mut attempt = 0;
-    loop {
-        attempt += 1;
-        let job = client.run(&JobRef::fresh(location.clone()), &work, &never).await?;
-        match job.failure {
-            None => return Ok(client.rows(&job.reference, None).await?.rows),
-            Some(Failure {
-                cause: Cause::Transient | Cause::Pushback | Cause::Conflict, ..
-            }) if attempt <= client.profile().job_retries => {
-                tokio::time::sleep(backoff(attempt)).await
-            }
-            Some(failure) => return Err(failure.into()),
-        }
-    }
+    let job = client.run_repeatable(sql, location).await?;
+    Ok(client.rows(&job, None).await?.rows)
 }
 
 pub(in crate::gateway) async fn clock(client: &Client) -> Result<Time> {

@@ -128,7 +128,11 @@ fn all_takes_the_target_s_partitions_too_and_asks_first_if_they_are_many() {
 
     gate.query("insert $ds.src select 1, d, 1 from unnest(generate_date_array('2026-01-01', '2026-04-10')) as d");
     gate.query("insert $ds.src values (1, null, 1)");
-    gate.run(RUN).fails().says("would run all 101 partitions").says("--yes");
+    gate.run(RUN)
+        .fails()
+        .says("would run all 101 partitions")
+        .says("--yes")
+        .says("its log cannot tell");
     assert_eq!(gate.rows("select count(*) from $ds.m"), "1");
     gate.run(&format!("{RUN} --yes --batch 60")).succeeds();
     assert_eq!(gate.rows("select count(*) from $ds.m"), "101");

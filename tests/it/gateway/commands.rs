@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Gate, url_of};
 use crate::fixture::{Ran, Shop};
+use crate::support::emulator;
 
 #[test]
 fn check_validates_the_block_and_shows_no_password() {
@@ -117,4 +118,17 @@ fn the_emulator_s_checkpoints_never_reach_the_real_ones() {
         "2026-02-02 00:00:00.000000"
     );
     assert_eq!(gate.json("checkpoint p.d.t")["delta_end_time"], "2026-01-01 00:00:00.000000");
+}
+
+#[test]
+fn a_change_feed_keeps_a_position_for_each_consumer() {
+    let gate = Gate::with_source().setting("api_endpoint", json!(emulator::endpoint()));
+    let gate = gate.setting("storage_endpoint", json!(emulator::storage_endpoint()));
+    let read = |consumer| {
+        let line = format!("changes read {}.src --gateway-position {consumer}", gate.dataset);
+        gate.run(&line).succeeds().stdout.lines().count()
+    };
+    assert_eq!([read("a"), read("a")], [2, 0]);
+    gate.query("insert $ds.src values (3, '2026-09-03', 30)");
+    assert_eq!([read("a"), read("b")], [1, 3]);
 }
