@@ -159,7 +159,7 @@ impl Model<'_> {
             Some(SetSource::Values(sets)) => sets
                 .iter()
                 .flat_map(|set| &set.0)
-                .map(|it| Moment::parse(&it.value.text()))
+                .map(|it| Moment::parse(it.value.text()))
                 .collect(),
             _ => Some(Vec::new()),
         };

@@ -57,6 +57,7 @@ fn either_side_reads_what_the_other_wrote() {
     gate.json("ensure");
     gate.sql("create schema theirs");
     python.evaluate("in_schema('theirs').ensure_schema()");
+    let index_name = regex::Regex::new(r"UNIQUE INDEX \w+").unwrap();
     for listing in [
         "select table_name, column_name, udt_name, character_maximum_length, is_nullable, column_default \
          from information_schema.columns where table_schema = '$s' order by 1, 2",
@@ -64,12 +65,7 @@ fn either_side_reads_what_the_other_wrote() {
     ] {
         let [ours, theirs] = ["public", "theirs"]
             .map(|it| gate.sql(&listing.replace("$s", it)).replace(&format!("{it}."), ""));
-        let unnamed = |text: &str| {
-            regex::Regex::new(r"UNIQUE INDEX \w+")
-                .unwrap()
-                .replace_all(text, "")
-                .replace(", ", "\n")
-        };
+        let unnamed = |text: &str| index_name.replace_all(text, "").replace(", ", "\n");
         assert_eq!(unnamed(&ours), unnamed(&theirs));
     }
 
