@@ -8,7 +8,11 @@ mod cost;
 mod dbt_features;
 mod exactly_once;
 mod fixture;
+<<<<<<< Updated upstream
 mod generated;
+=======
+mod gateway;
+>>>>>>> Stashed changes
 mod layers;
 #[cfg(feature = "live")]
 mod live;
