@@ -188,7 +188,7 @@ step("a failed set shows its error as text, and can be retried", async () => {
   await code.open("picky.sql");
   await code.lens("picky.sql", "Preview").waitFor();
   const run = page.locator(".editor-actions").getByRole("button", { name: "Run", exact: true });
-  const view = await ran(() => run.click(), /^picky failed/);
+  const view = await ran(() => run.click(), /^picky.* failed/);
   await view.getByRole("row", { name: /failed n=9.*<b>no<\/b> such store/ }).waitFor();
   appendFileSync(join(code.project, "seeds/stores.csv"), "9,Oslo,EUR\n");
   await code.locally("seed", "--select", "stores");

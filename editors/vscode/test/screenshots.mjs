@@ -65,7 +65,7 @@ for (const [tone, theme] of [
     await code.command("dbt-fanout: Run");
     await finished("store=8");
     await shoot("running");
-    await finished(/^visits failed/);
+    await finished(/^visits.*store=3 failed/);
     await shoot("failed");
     await code.open("daily_sales.sql");
     await code.command("dbt-fanout: Estimate");
