@@ -138,11 +138,12 @@ impl Loader<'_> {
         let failed = self.ledger.failed.clone();
         loop {
             let deadline = self.batch.deadline;
+            let period = sleep_until(deadline.unwrap_or_else(Instant::now));
             tokio::select! {
                 biased;
                 () = failed.cancelled() => return Ok(()),
                 () = cancel.cancelled() => bail!("the load was interrupted"),
-                Some(()) = async { Some(sleep_until(deadline?).await) } => self.end_batch().await?,
+                () = period, if deadline.is_some() => self.end_batch().await?,
                 _ = sweeps.tick() => self.streams.sweep().await?,
                 block = blocks.recv() => match block {
                     Some(block) => self.take(block?).await?,
