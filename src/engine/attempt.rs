@@ -304,7 +304,12 @@ pub(super) fn explain(
         tokens.filter(|range| range.end() > offset).find_map(|range| sql.locate(range))
     };
     let span = offset.and_then(first_from).or_else(|| first_from(0));
-    let finding = Diagnostic::new(Code::RunFailed, span.unwrap_or(fallback), &failure.message);
+    // That place is in the script that we sent, and would contradict the one in the user's file.
+    let message = match failure.position.filter(|_| span.is_some()) {
+        Some((line, column)) => failure.message.replace(&format!(" at [{line}:{column}]"), ""),
+        None => failure.message.clone(),
+    };
+    let finding = Diagnostic::new(Code::RunFailed, span.unwrap_or(fallback), message);
     match failure.missing_role() {
         Some(role) => finding.help(format!("ask for the role `{role}`")),
         None => finding,
