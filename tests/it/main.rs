@@ -8,11 +8,8 @@ mod cost;
 mod dbt_features;
 mod exactly_once;
 mod fixture;
-<<<<<<< Updated upstream
-mod generated;
-=======
 mod gateway;
->>>>>>> Stashed changes
+mod generated;
 mod layers;
 #[cfg(feature = "live")]
 mod live;
