@@ -132,12 +132,14 @@ impl Project {
         match old.role.get().filter(|_| text.is_some() || path.exists()) {
             Some(Role::Model | Role::Seed | Role::Test | Role::Analysis | Role::Function) => {
                 let ids = self.nodes_in(file.id).to_vec();
-                self.forget(|id, _| ids.contains(&id));
+                if let Some(slots) = self.nodes.get_mut() {
+                    ids.iter().for_each(|id| slots[id.index()] = Arc::default());
+                }
                 Stale::Nodes(ids)
             }
             Some(Role::Macros) if self.defines_the_same_macros(&old, &file) => {
                 self.macros = Arc::default();
-                self.forget(|_, node| node.macro_files.contains(&file.id));
+                self.forget(|node| node.macro_files.contains(&file.id));
                 Stale::Macros(file.id)
             }
             Some(Role::Macros) => {
@@ -152,6 +154,8 @@ impl Project {
                 (self.index, self.nodes) = Default::default();
                 Stale::Everything
             }
+            // When it was opened, no package listed it.
+            None if old.is_unsaved && text.is_some() && !holds_settings(path) => Stale::Nothing,
             None => {
                 *self = self.with_options(self.options().clone());
                 Stale::Everything
@@ -166,11 +170,11 @@ impl Project {
         names(old) == names(new)
     }
 
-    fn forget(&mut self, is_stale: impl Fn(NodeId, &Node) -> bool) {
-        for (slot, id) in self.nodes.get_mut().into_iter().flatten().zip((0..).map(NodeId)) {
+    fn forget(&mut self, is_stale: impl Fn(&Node) -> bool) {
+        for slot in self.nodes.get_mut().into_iter().flatten() {
             // An older snapshot may yet fill a slot that it shares, from its own text.
             let is_shared = Arc::strong_count(slot) > 1;
-            if slot.get().map_or(is_shared, |node| is_stale(id, node)) {
+            if slot.get().map_or(is_shared, &is_stale) {
                 *slot = Arc::default();
             }
         }
@@ -366,6 +370,12 @@ impl Project {
     pub fn nodes_in(&self, file: FileId) -> &[NodeId] {
         self.index().by_file.get(&file).map_or(&[], Vec::as_slice)
     }
+}
+
+fn holds_settings(path: &Path) -> bool {
+    let names =
+        [PROJECT_FILE, ".env", "profiles.yml", "packages.yml", "dependencies.yml", "selectors.yml"];
+    names.iter().any(|name| path.ends_with(name))
 }
 
 impl Setup {

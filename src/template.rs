@@ -49,6 +49,8 @@ pub struct Template {
 enum Content {
     Plain(Box<str>),
     Jinja(Arc<Program>),
+    /// Valid Jinja, which is compiled anew for each render.
+    Shelved(Box<str>),
 }
 
 impl Template {
@@ -64,6 +66,17 @@ impl Template {
         Ok(Template { origin, content })
     }
 
+    /// The same template, for keeping thousands: a program takes 8 KiB however small its text, and a
+    /// small text compiles in microseconds.
+    pub fn shelved(self) -> Template {
+        match &self.content {
+            Content::Jinja(program) if program.text().len() < 4096 => {
+                Template { content: Content::Shelved(program.text().into()), ..self }
+            }
+            _ => self,
+        }
+    }
+
     pub fn render(&self, scope: &Scope) -> Rendered {
         self.run(scope, Purpose::Text)
     }
@@ -76,6 +89,12 @@ impl Template {
 
     fn run(&self, scope: &Scope, purpose: Purpose) -> Rendered {
         let whole = self.origin.whole();
+        let execute = |program: Result<Arc<Program>, Diagnostic>| {
+            Run::start(scope, whole, purpose, |run| {
+                run.execute_template(&program?)?;
+                run.template_value()
+            })
+        };
         match &self.content {
             Content::Plain(text) => {
                 let mut rendered = Rendered::empty(whole);
@@ -86,10 +105,8 @@ impl Template {
                 }
                 rendered
             }
-            Content::Jinja(program) => Run::start(scope, whole, purpose, |run| {
-                run.execute_template(program)?;
-                run.template_value()
-            }),
+            Content::Jinja(program) => execute(Ok(program.clone())),
+            Content::Shelved(text) => execute(Program::template(text, self.origin)),
         }
     }
 }
@@ -136,6 +153,8 @@ pub struct Rendered {
     pub configs: Vec<Value>,
     /// Each `ref` and `source` call that reached the host, with its place.
     pub references: Vec<(Reference, Span)>,
+    /// Each `function` call: the package, the name and the place.
+    pub functions: Vec<(Option<Arc<str>>, Arc<str>, Span)>,
     /// Each macro called, once, at any depth, and whether the template itself called it.
     pub macros: Vec<(Arc<Macro>, bool)>,
     /// The first call of `is_incremental()`.
@@ -159,6 +178,7 @@ impl Rendered {
             unknown: None,
             configs: Vec::new(),
             references: Vec::new(),
+            functions: Vec::new(),
             macros: Vec::new(),
             is_incremental: None,
         }

@@ -72,6 +72,7 @@ enum Output {
 pub(super) fn parse(arguments: &ParseArguments) -> Outcome {
     let project = parsed(&arguments.project, "parse", false)?.project();
     write(project, &CompiledCode::default())?;
+    warn_of_no_profile(project);
     let path = project.relative(&project.target_directory().join("manifest.json"));
     if !arguments.project.quiet {
         print(format_args!("Wrote {} to {path}.", counted(project.ids().len(), "node")));
@@ -102,6 +103,9 @@ pub(super) fn compile(arguments: &CompileArguments) -> Outcome {
     let analysis = parsed(&arguments.project, "compile", arguments.full_refresh)?;
     let (project, engine) = (analysis.project(), engine(arguments.local.local, |_| {}));
     let (introspect, refused) = (!arguments.no_introspect, |it| refuse(project, it));
+    if !arguments.local.local {
+        warn_of_no_profile(project);
+    }
     if let Some(text) = &arguments.inline {
         return match engine.compile_inline(analysis, text, introspect).map_err(refused)? {
             Compilation::Sql(sql) => {
@@ -180,6 +184,14 @@ fn select(
 fn write(project: &Arc<Project>, compiled: &CompiledCode<'_>) -> Outcome {
     let help = "name a directory that can be written with `--target-path`";
     manifest::write(project, compiled).map_err(|error| usage(format!("{error:#}"), help))
+}
+
+fn warn_of_no_profile(project: &Project) {
+    let target = project.target();
+    if let (false, Err(why)) = (target.has_profile, &target.output) {
+        let (why, project, dataset) = (&why.message, &target.project, &target.dataset);
+        anstream::eprintln!("warning: {why}, so tables are named as if in {project}.{dataset}");
+    }
 }
 
 fn report(project: &Project, found: &[Diagnostic]) {

@@ -1,6 +1,6 @@
 //! Finds the packages that packages need, and one version of each that suits all who ask.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use super::fetch::Fetcher;
@@ -37,11 +37,13 @@ fn add(wanted: &mut Vec<Source>, new: Source) -> Result<Option<usize>> {
         (Source::Hub { versions, .. }, Source::Hub { versions: more, .. }) => {
             *versions = versions.iter().chain(more).unique().cloned().collect();
         }
-        (Source::Git { revision, .. }, Source::Git { revision: Some(other), .. }) => {
-            if revision.get_or_insert_with(|| other.clone()) != other {
-                bail!("one repository is asked for twice: {before}, and {new}");
-            }
+        (Source::Git { revision: own @ None, .. }, Source::Git { revision, .. }) => {
+            own.clone_from(revision);
         }
+        (Source::Git { revision: own, .. }, Source::Git { revision, .. }) => ensure!(
+            revision.is_none() || *own == *revision,
+            "one repository is asked for twice: {before}, and {new}"
+        ),
         _ => {}
     }
     Ok((wanted[place] != before).then_some(place))

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use jiff::civil::DateTime;
 
 use super::config::updated;
+use super::node::Link;
 use super::{Config, Mocks, NodeId, NodeKind, Package, Project, generic, record, state};
 use crate::base::{Code, Diagnostic, Kind, Reference, Relation, Span, Value};
 use crate::template::{Host, LogLevel, Phase, Rendered, Scope, Warehouse};
@@ -146,6 +147,17 @@ impl Context {
         Ok(Relation { parts, ..node.relation.clone() })
     }
 
+    /// Whether a node that is being built reads `id` with no edge to it, and so perhaps too early.
+    fn hides_from_graph(&self, id: NodeId) -> bool {
+        let reader = self.subject.as_ref().filter(|_| self.warehouse().is_some()).map(|it| it.id);
+        self.project.kind(id).is_refable()
+            && reader.is_some_and(|reader| {
+                self.project.kind(reader).is_refable()
+                    && reader != id
+                    && !self.project.parents(reader).contains(&id)
+            })
+    }
+
     /// `model`.
     fn model(&self, Subject { id, config, this }: &Subject) -> Value {
         if self.phase == Phase::Parse {
@@ -196,6 +208,13 @@ impl Host for Context {
             let help = format!("add `- input: {reference}` with its `rows` under `given`");
             return Err(Diagnostic::new(Code::MissingKey, at, message).help(help));
         }
+        if mocks.is_none() && self.hides_from_graph(id) {
+            let message =
+                format!("`{reference}` is not reached while parsing, so nothing builds it first");
+            let help =
+                format!("add the line `-- depends_on: {{{{ {reference} }}}}` outside any `if`");
+            return Err(Diagnostic::new(Code::JinjaError, at, message).help(help));
+        }
         let filter = self.surroundings.window.zip(node.config.get("event_time"));
         let filter = filter.map(|((start, end), column)| {
             let [start, end] = [start, end].map(|it| it.strftime("%F %T+00:00"));
@@ -209,6 +228,25 @@ impl Host for Context {
         let relation =
             self.relation(id).map_err(|why| Diagnostic::new(Code::RunFailed, at, why))?;
         Ok(Relation { marker, filter, ..relation })
+    }
+
+    fn function(
+        &self,
+        package: Option<&str>,
+        name: &str,
+        span: Span,
+    ) -> Result<Relation, Diagnostic> {
+        if self.phase == Phase::Parse {
+            return Ok(Relation::cte(name.into()));
+        }
+        let link = Link {
+            kind: NodeKind::Function,
+            package: package.map(Arc::from),
+            name: name.into(),
+            span,
+        };
+        let id = self.project.follow(&self.package, &link).ok_or_else(|| link.not_found())?;
+        Ok(self.project.node(id).relation.clone())
     }
 
     fn var(&self, name: &str) -> Option<Value> {
@@ -248,6 +286,12 @@ impl Host for Context {
             ("schema", None) => target.dataset.clone().into(),
             ("model", Some(subject)) => self.model(subject),
             ("graph", _) if self.phase == Phase::Compile => self.project.graph().clone(),
+            ("invocation_args_dict", _) => {
+                let options = self.project.options();
+                let vars = updated(&Value::NULL, options.vars.value());
+                let given = [("vars", vars), ("target", target.name.clone().into())];
+                updated(&options.invocation.global(name)?, &Value::map(given))
+            }
             ("selected_resources", _) => {
                 Value::list(self.surroundings.selected.as_ref()?.iter().cloned())
             }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Role, yaml};
 use crate::base::{Code, Diagnostic, FileId, Span, Value};
-use crate::template::{Macro, Template};
+use crate::template::Macro;
 
 const MAX_FILE_BYTES: usize = 64 << 20;
 
@@ -25,10 +25,9 @@ pub struct File {
     pub path: Arc<Path>,
     /// What a package lists the file as, if one does.
     pub(super) role: OnceLock<Role>,
-    is_unsaved: bool,
+    pub(super) is_unsaved: bool,
     text: OnceLock<Result<Arc<str>, Diagnostic>>,
     yaml: OnceLock<Result<Value, Diagnostic>>,
-    template: OnceLock<Result<Arc<Template>, Diagnostic>>,
     macros: OnceLock<(Vec<Arc<Macro>>, Vec<Diagnostic>)>,
 }
 
@@ -88,8 +87,8 @@ impl Index<FileId> for Files {
 impl File {
     fn new(id: FileId, path: Arc<Path>, unsaved: Option<&str>) -> File {
         let text = unsaved.map_or_else(OnceLock::new, |text| accept(id, text).into());
-        let (role, yaml, template, macros) = Default::default();
-        File { id, path, role, is_unsaved: unsaved.is_some(), text, yaml, template, macros }
+        let (role, yaml, macros) = Default::default();
+        File { id, path, role, is_unsaved: unsaved.is_some(), text, yaml, macros }
     }
 
     /// The place for a finding about the file as a whole.
@@ -125,13 +124,6 @@ impl File {
 
     pub fn yaml(&self) -> &Result<Value, Diagnostic> {
         self.yaml.get_or_init(|| yaml::parse(self.text().map_err(Clone::clone)?, self.id))
-    }
-
-    pub fn template(&self) -> &Result<Arc<Template>, Diagnostic> {
-        self.template.get_or_init(|| {
-            let text = self.text().map_err(Clone::clone)?;
-            Template::compile(text, Span::new(self.id, 0..text.len())).map(Arc::new)
-        })
     }
 
     pub fn macros(&self, package: &Arc<str>) -> &(Vec<Arc<Macro>>, Vec<Diagnostic>) {

@@ -26,6 +26,8 @@ pub(super) struct Index {
     pub(super) tests_of: FxHashMap<NodeId, Range<usize>>,
     pub(super) by_file: FxHashMap<FileId, Vec<NodeId>>,
     by_name: FxHashMap<Arc<str>, Vec<NodeId>>,
+    /// By source and table, since many sources may have a table of one name.
+    pub(super) by_source: FxHashMap<[Arc<str>; 2], Vec<NodeId>>,
     pub(super) by_measure: FxHashMap<Arc<str>, Vec<NodeId>>,
     /// The entries under `groups` and `macros`.
     pub(super) groups: Vec<Entry>,

@@ -98,8 +98,14 @@ impl Project {
 
     /// The nodes that `reference` could mean, enabled or not.
     fn candidates(&self, reference: &Reference) -> impl Iterator<Item = NodeId> {
-        let (Reference::Ref { name, .. } | Reference::Source { table: name, .. }) = reference;
-        self.named(name).iter().copied().filter(move |&id| {
+        let named = match reference {
+            Reference::Ref { name, .. } => self.named(name),
+            Reference::Source { source, table } => {
+                let tables = self.index().by_source.get(&[source.clone(), table.clone()]);
+                tables.map_or(&[][..], Vec::as_slice)
+            }
+        };
+        named.iter().copied().filter(move |&id| {
             let declaration = self.declaration(id);
             is_in_reach(reference, declaration)
                 && match (reference, &declaration.version) {
@@ -149,8 +155,12 @@ impl Project {
                 .related(enabled.map_or(Span::NOWHERE, |it| it.span), "disabled here")
                 .help("enable it, or stop reading it");
         }
-        if let Some(missing) = &self.setup.missing_packages {
-            return missing.clone();
+        // What a file that cannot be read would declare is not known, and that is the one mistake.
+        let is_declared = !matches!(reference, Reference::Ref { version: None, .. });
+        let unread =
+            self.index().problems.iter().find(|it| is_declared && it.code == Code::YamlSyntax);
+        if let Some(cause) = unread.or(self.setup.missing_packages.as_ref()) {
+            return cause.clone();
         }
         let problem =
             Diagnostic::new(code(reference), at, format!("`{reference}` is not in the project"));

@@ -7,7 +7,10 @@ mod source;
 
 use std::sync::Arc;
 
+pub(super) use naming::apply_quoting;
+
 use super::config::is_rendered_late;
+use super::node::Link;
 use super::{
     Config, Context, Declaration, Definition, GenericTest, Node, NodeId, NodeKind, Project,
     reference_in,
@@ -83,24 +86,26 @@ impl Parser<'_> {
             _ if self.declaration.is_python() => return self.read_python(),
             Definition::Upstream(_) => return Ok(()),
             Definition::Generic(test) => return self.render_test(test),
-            Definition::File => file.template().clone()?,
+            Definition::File => {
+                let text = file.text().map_err(Clone::clone)?;
+                Template::compile(text, Span::new(file.id, 0..text.len()))?
+            }
             Definition::Block(block) => Template::compile(
                 &file.text().map_err(Clone::clone)?[block.body.range],
                 block.body,
-            )?
-            .into(),
+            )?,
             Definition::Hook { sql, .. } => {
                 let text = sql.as_str().ok_or_else(|| sql.mismatch("a run hook", "a string"))?;
-                Template::compile(text, sql.span)?.into()
+                Template::compile(text, sql.span)?
             }
             Definition::Entry => {
                 let relation = self.node.properties.get("relation").unwrap_or(&Value::NULL);
                 reference_in(relation)?;
-                Template::compile(&snapshot_code(relation), relation.span)?.into()
+                Template::compile(&snapshot_code(relation), relation.span)?
             }
         };
         self.node.calls = self.note(template.render(&self.scope(None))).configs;
-        self.node.template = Some(template);
+        self.node.template = Some(template.shelved().into());
         Ok(())
     }
 
@@ -195,6 +200,8 @@ impl Parser<'_> {
     /// Keeps what a render of the node's own code showed about it.
     fn note(&mut self, mut rendered: Rendered) -> Rendered {
         self.node.references.append(&mut rendered.references);
+        let link = |(package, name, span)| Link { kind: NodeKind::Function, package, name, span };
+        self.node.links.extend(rendered.functions.drain(..).map(link));
         for (called, _) in rendered.macros.iter().filter(|(_, is_direct)| *is_direct) {
             let name = (called.package.clone(), called.name.clone());
             if !self.node.macros.contains(&name) {

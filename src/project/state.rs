@@ -125,6 +125,9 @@ impl Project {
         let takes_new = what != "modified.macros";
         let earlier = self.setup.state.get_or_init(|| self.earlier("manifest.json"));
         let earlier = earlier.as_ref().map_err(Clone::clone)?;
+        if aspects.iter().any(|it| it.0 == "contract") {
+            earlier.nodes.iter().try_for_each(|(id, old)| self.keeps_contract(id, old))?;
+        }
         let macros = if with_macros { self.changed_macros(earlier) } else { FxHashSet::default() };
         let has_changed = move |id: NodeId| {
             let (kind, unique_id) = (self.kind(id), &self.declaration(id).unique_id);
@@ -135,6 +138,39 @@ impl Project {
             differs || self.macros_called(id).iter().any(|called| macros.contains(called))
         };
         Ok(Box::new(move |id| has_changed(id) != is_inverted))
+    }
+
+    /// As in dbt, a version of a model must keep what its contract promised.
+    fn keeps_contract(self: &Arc<Project>, unique_id: &str, old: &Json) -> Result<(), String> {
+        if old["version"].is_null() || old["contract"]["enforced"] != true {
+            return Ok(());
+        }
+        let mut named = self.named(old["name"].as_str().unwrap_or_default()).iter().copied();
+        let id =
+            named.find(|&id| *self.declaration(id).unique_id == *unique_id && self.is_enabled(id));
+        let new = serde_json::to_value(id.map(|id| self.record(id, None))).unwrap_or_default();
+        let retired = old["deprecation_date"].as_str().and_then(|it| it.parse::<Timestamp>().ok());
+        let promise = |column: &Json| {
+            let mut constraints = column["constraints"].as_array().into_iter().flatten();
+            (
+                column["data_type"].as_str().map(str::to_lowercase),
+                constraints.any(|it| it["type"] == "not_null"),
+            )
+        };
+        let is_broken = |(name, column): &(&String, &Json)| {
+            let (then, now) = (promise(column), promise(&new["columns"][name]));
+            then.0 != now.0 || (then.1 && !now.1)
+        };
+        let breach = match old["columns"].as_object().into_iter().flatten().find(is_broken) {
+            _ if id.is_none() && retired.is_some_and(|it| it < Timestamp::now()) => return Ok(()),
+            _ if id.is_none() => "it is gone".to_owned(),
+            _ if new["contract"]["enforced"] != true => "it is no longer enforced".to_owned(),
+            Some((name, _)) => {
+                format!("the column `{name}` is gone, has another type, or may now be null")
+            }
+            None => return Ok(()),
+        };
+        Err(format!("the contract of `{unique_id}` is broken: {breach}; make that a new version"))
     }
 
     /// The unique ids of the macros whose text has changed, and of those that call one.

@@ -14,6 +14,20 @@ pub trait Host: Send + Sync {
         Err(Diagnostic::new(Code::JinjaError, at, message))
     }
 
+    /// The name of a function of the project, which a template asks for `at` some place.
+    fn function(
+        &self,
+        _package: Option<&str>,
+        name: &str,
+        at: Span,
+    ) -> Result<Relation, Diagnostic> {
+        Err(Diagnostic::new(
+            Code::JinjaError,
+            at,
+            format!("`function('{name}')` cannot be used here"),
+        ))
+    }
+
     /// Unrendered: a string may hold Jinja, which `var` renders in the caller's scope.
     fn var(&self, _name: &str) -> Option<Value> {
         None

@@ -68,6 +68,10 @@ impl Program {
         Program::compile(text, Origin { whole: span, start }, true)
     }
 
+    pub(super) fn text(&self) -> &str {
+        self.borrow_owner()
+    }
+
     pub(super) fn body(&self, index: usize) -> &Body<'_> {
         &self.borrow_dependent()[index]
     }

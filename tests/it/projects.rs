@@ -209,3 +209,25 @@ fn another_project_is_read_from_its_directory_or_its_manifest() {
     );
     compile().succeeds().says(table);
 }
+
+#[test]
+fn a_function_has_a_name_and_an_edge() {
+    let shop = Shop::offline().model("select {{ function('twice') }}(1)");
+    shop.write("functions/twice.sql", "n * 2");
+    assert_eq!(shop.listed("-s +m"), "twice m");
+    shop.run("compile -s m").succeeds().says("`dev`.`twice`(1)");
+}
+
+#[test]
+fn a_ref_that_parsing_does_not_reach_is_refused() {
+    let shop = Shop::new().model("{% if execute %}select * from {{ ref('base') }}{% endif %}");
+    shop.write("models/base.sql", "select 1 as a");
+    shop.run("run").fails().says("-- depends_on: {{ ref('base') }}");
+}
+
+#[test]
+fn a_broken_properties_file_is_the_only_finding() {
+    let shop = Shop::offline().model("select * from {{ source('raw', 'src') }}");
+    shop.write("models/sources.yml", "sources: [");
+    shop.run("check").fails().says("yaml-syntax").says("1 error, 0 warnings");
+}

@@ -7,7 +7,9 @@ use crate::base::{Code, Diagnostic, Reference, Value};
 use crate::project::config::{updated, without};
 use crate::project::generic::Subject;
 use crate::project::yaml::Renderer;
-use crate::project::{Declaration, NodeId, NodeKind, Package, Project, Resource, Role, Version};
+use crate::project::{
+    Config, Declaration, NodeId, NodeKind, Package, Project, Resource, Role, Version,
+};
 
 pub(super) fn read(index: &mut Index, project: &Project) {
     let mut files = Vec::new();
@@ -158,8 +160,23 @@ impl Reader<'_> {
         });
         // A project may describe the model of a package, unless it has one of that name itself.
         let is_own = |id: &NodeId| Arc::ptr_eq(&declarations[id.index()].package, &entry.package);
-        if named.iter().any(is_own) {
-            named.retain(is_own);
+        // And a package's entry goes to the node that a project has put in the place of its own.
+        let is_replaced = |id: &NodeId| {
+            let mut config = Config::default();
+            config.apply_project(
+                &self.project.root().settings,
+                kind,
+                &declarations[id.index()].fqn,
+            );
+            config.get("enabled").and_then(Value::as_bool) == Some(false)
+        };
+        let is_free = |id: &NodeId| declarations[id.index()].properties.is_null();
+        match named.iter().find(|id| is_own(id)).copied() {
+            Some(own) if named.len() > 1 && is_replaced(&own) && named.iter().all(is_free) => {
+                named.retain(|id| !is_own(id))
+            }
+            Some(_) => named.retain(is_own),
+            None => {}
         }
         for &id in &named {
             let declaration = &mut declarations[id.index()];
@@ -231,6 +248,7 @@ impl Reader<'_> {
             parent_properties: source.value.clone(),
             ..table.declaration(NodeKind::Source)
         });
+        self.index.by_source.entry([source.name.clone(), name.clone()]).or_default().push(id);
         let reference = Reference::Source { source: source.name.clone(), table: name.clone() };
         self.add_tests(NodeKind::Source, table, source.value.clone(), reference, &[id]);
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Parser;
-use crate::base::{Kind, Value};
+use crate::base::{Kind, Relation, Value};
 use crate::project::record::while_parsing;
 use crate::project::{Context, NodeKind, Package};
 use crate::template::{BUILT_IN_PACKAGE, Macro, Unknown};
@@ -33,7 +33,7 @@ const PARTS: [[&str; 4]; 3] = [
 impl<'a> Parser<'a> {
     pub(super) fn name_relation(&mut self) {
         if let Some(quoting) = self.project.root().settings.get("quoting") {
-            self.apply_quoting(quoting);
+            apply_quoting(&mut self.node.relation, quoting);
         }
         for (index, [key, name, implementations @ ..]) in PARTS.into_iter().enumerate() {
             let custom = self.node.config.get(key).cloned().unwrap_or(Value::NULL);
@@ -122,11 +122,11 @@ impl<'a> Parser<'a> {
             self.node.unknown.get_or_insert(Unknown { span: part.span, reason });
         }
     }
+}
 
-    pub(super) fn apply_quoting(&mut self, quoting: &Value) {
-        let keys = [["database", "project"], ["schema", "dataset"], ["identifier"; 2]];
-        for (quoted, keys) in self.node.relation.quoted.iter_mut().zip(keys) {
-            *quoted = keys.iter().find_map(|key| quoting.get(key)?.as_bool()).unwrap_or(*quoted);
-        }
+pub(in crate::project) fn apply_quoting(relation: &mut Relation, quoting: &Value) {
+    let keys = [["database", "project"], ["schema", "dataset"], ["identifier"; 2]];
+    for (quoted, keys) in relation.quoted.iter_mut().zip(keys) {
+        *quoted = keys.iter().find_map(|key| quoting.get(key)?.as_bool()).unwrap_or(*quoted);
     }
 }

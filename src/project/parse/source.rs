@@ -18,7 +18,7 @@ impl Parser<'_> {
         let [source_quoting, table_quoting] =
             [&source, &table].map(|it| it.get("quoting").unwrap_or(&Value::NULL));
         let quoting = updated(source_quoting, table_quoting);
-        self.apply_quoting(&quoting);
+        super::apply_quoting(&mut self.node.relation, &quoting);
         let either = |first, second| source.get(first).or(source.get(second));
         let parts = [
             either("database", "project"),

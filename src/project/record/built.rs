@@ -33,6 +33,9 @@ impl<'a> Recorder<'a> {
             .rsplit_once('-')
             .filter(|_| hook)
             .map(|(name, _)| &name[declaration.package.name.len() + 1..]);
+        if hook {
+            record.set("original_file_path", "./dbt_project.yml");
+        }
         record!(record;
             "database": database.as_ref(),
             "schema": schema.as_deref().unwrap_or_default(),

@@ -6,6 +6,7 @@ use super::field::{Field, Record, record};
 use super::{Recorder, checksum, shape};
 use crate::base::Value;
 use crate::project::context::find_var;
+use crate::project::parse::apply_quoting;
 use crate::project::{Fixture, Graph, NodeKind};
 
 impl<'a> Recorder<'a> {
@@ -20,12 +21,18 @@ impl<'a> Recorder<'a> {
             config.set("freshness", freshness);
         }
         let written = |key| node.properties.get(key);
+        // Here dbt applies the project's `quoting`, though `source()` does not.
+        let mut relation = node.relation.clone();
+        for quoting in project.root().settings.get("quoting").into_iter().chain(written("quoting"))
+        {
+            apply_quoting(&mut relation, quoting);
+        }
         let meta = source.get("config").and_then(|it| it.get("meta")).or(source.get("meta"));
         record!(record;
             "database": database.as_ref(),
             "schema": schema.as_deref().unwrap_or_default(),
             "identifier": identifier.as_deref().unwrap_or_default(),
-            "relation_name": node.relation.to_string(),
+            "relation_name": relation.to_string(),
             "source_name": declaration.source_name(),
             "source_description": shaper.description(source.get("description")),
             "source_meta": meta.map_or(Record::default().into(), Field::from),

@@ -177,6 +177,13 @@ impl Native for ForNodes {
                     },
                 )
             }
+            "function" => {
+                let (package, name) = qualified_name("`function` takes a function's name", &args)?;
+                let at = run.place();
+                run.rendered().functions.push((package.map(Arc::from), name.into(), at));
+                Ok(RelationObject::from(run.scope.host.function(package, name, at)?).into_value())
+            }
+            "metric" => Ok(run.unknown(|| "`metric()` is not supported by dbt-fanout".to_owned())),
             "is_incremental" => {
                 let place = run.place();
                 run.rendered().is_incremental.get_or_insert(place);
@@ -246,7 +253,8 @@ impl Native for Var {
         }
         let name = name.str()?;
         match run.scope.host.var(&name) {
-            Some(value) => match value.as_str() {
+            // As in dbt, only a node renders the Jinja in a var. A YAML file takes it as it is.
+            Some(value) => match value.as_str().filter(|_| run.scope.macros.is_some()) {
                 Some(text) => run.render_text(text, value.span),
                 None => Ok(python::from_data(&value)),
             },
@@ -339,12 +347,16 @@ fn env_var(run: &Run, args: Args) -> Result {
     })
 }
 
+fn qualified_name<'a>(usage: &str, args: &'a Args) -> Result<(Option<&'a str>, &'a str)> {
+    match &args.positional[..] {
+        [name] => Ok((None, name.text()?)),
+        [package, name] => Ok((Some(package.text()?), name.text()?)),
+        _ => fail!("{usage}, or a package and a name"),
+    }
+}
+
 fn doc(run: &Run, args: Args) -> Result {
-    let (package, name) = match &args.positional[..] {
-        [name] => (None, name.text()?),
-        [package, name] => (Some(package.text()?), name.text()?),
-        _ => fail!("`doc` takes a block's name, or a package and a name"),
-    };
+    let (package, name) = qualified_name("`doc` takes a block's name", &args)?;
     run.scope.host.doc(package, name).map(Value::from).ok_or_else(|| {
         let help = format!("write `{{% docs {name} %}} … {{% enddocs %}}` in a Markdown file");
         error(format!("there is no docs block `{name}`")).help(help).into()

@@ -58,11 +58,24 @@ impl Temporal {
         }
     }
 
-    pub(super) fn instant(&self) -> Result<Timestamp> {
-        Ok(match self.zone() {
-            Some(zone) => zone.offset.to_timestamp(self.civil())?,
-            None => TimeZone::system().to_timestamp(self.civil())?,
-        })
+    /// jiff's instants end before the last day of 9999, which people use for "never". The calendar
+    /// repeats every 400 years, so that year is worked on as an earlier one. Gives how much earlier.
+    pub(super) fn earlier(civil: DateTime) -> (DateTime, SignedDuration) {
+        let by = SignedDuration::from_hours(if civil.year() == 9999 { 146_097 * 24 } else { 0 });
+        (civil.saturating_sub(by), by)
+    }
+
+    /// The instant, and what to add to it.
+    fn instant(&self) -> Result<(Timestamp, SignedDuration)> {
+        let (civil, by) = Temporal::earlier(self.civil());
+        let rules = self.zone().map_or_else(TimeZone::system, |zone| TimeZone::fixed(zone.offset));
+        Ok((rules.to_timestamp(civil)?, by))
+    }
+
+    pub(super) fn in_zone(&self, zone: &Zone) -> Result<Temporal> {
+        let (instant, by) = self.instant()?;
+        let zone = zone.at(instant);
+        Ok(Temporal::DateTime(zone.offset.to_datetime(instant).checked_add(by)?, Some(zone)))
     }
 
     fn zone(&self) -> Option<&Zone> {
@@ -245,14 +258,13 @@ impl Native for Temporal {
             }
             ("date", _) => Temporal::Date(civil.date()).into_value(),
             ("time", _) => Temporal::Time(civil.time()).into_value(),
-            ("timestamp", _) => (self.instant()?.as_microsecond() as f64 / 1e6).into(),
+            ("timestamp", _) => {
+                let (instant, by) = self.instant()?;
+                ((instant.as_duration() + by).as_micros() as f64 / 1e6).into()
+            }
             ("astimezone", _) => {
                 let zone = Zone::of(&args.bind(name, ["tz?"])?[0])?;
-                Temporal::at(
-                    self.instant()?,
-                    Some(&zone.unwrap_or_else(|| Zone::new(TimeZone::system()))),
-                )
-                .into_value()
+                self.in_zone(&zone.unwrap_or_else(|| Zone::new(TimeZone::system())))?.into_value()
             }
             ("utcoffset", _) => self
                 .zone()

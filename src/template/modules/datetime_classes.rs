@@ -259,15 +259,13 @@ impl Native for Zone {
         let [moment, is_summer] = args.bind(name, ["dt", "is_dst?"])?;
         Ok(match (name, temporal(&moment)?) {
             ("localize", &Temporal::DateTime(civil, None)) => {
-                let candidates = self.rules.to_ambiguous_timestamp(civil);
+                let candidates = self.rules.to_ambiguous_timestamp(Temporal::earlier(civil).0);
                 let zones = [self.at(candidates.earlier()?), self.at(candidates.later()?)];
                 // Where a time is ambiguous, summer time is the one further east.
                 let is_first = (zones[0].offset > zones[1].offset) == is_summer.is_true();
                 Temporal::DateTime(civil, Some(zones[usize::from(!is_first)].clone()))
             }
-            ("normalize", moment @ Temporal::DateTime(_, Some(_))) => {
-                Temporal::at(moment.instant()?, Some(self))
-            }
+            ("normalize", moment @ Temporal::DateTime(_, Some(_))) => moment.in_zone(self)?,
             _ => {
                 fail!("`localize` takes a datetime without a zone, and `normalize` one with a zone")
             }

@@ -203,3 +203,10 @@ fn every_built_in_macro_compiles() {
         assert!(!crate::template::is_unsupported_dbt_macro(&built_in.name), "{built_in:?}");
     }
 }
+
+#[test]
+fn the_last_day_of_9999_has_a_zone_and_an_instant() {
+    let model = "{% set never = modules.pytz.utc.localize(modules.datetime.datetime(9999, 12, 31, 23)) %}\
+        {{ never.timestamp() }} {{ never.astimezone(modules.pytz.timezone('America/Lima')) }}";
+    assert_eq!(text(&Project::new(""), model), "253402297200.0 9999-12-31 18:00:00-05:00");
+}

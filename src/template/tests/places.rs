@@ -128,7 +128,7 @@ fn errors_mark_the_call_and_relate_the_macro() {
           macros«(n + 1) / 0» it fails here
         jinja-syntax «broken()» this `if` block is never closed; end it with `{% endif %}`
           macros«{% if x %}» the mistake is here
-        jinja-error «outer(m=1)» `outer` has no parameter `m`; did you mean `n`?
+        jinja-error «outer(m=1)» `outer` has no parameter `m`; its parameters are (n)
         jinja-error «outter(1)» `outter` is undefined; did you mean `outer`?
         jinja-error «target.nmae.upper()» a dict has no `nmae`; did you mean `name`?
         undefined-var «var('nope')» the variable `nope` is not set; set it under `vars` or with `--vars`, or write `var('nope', default)`

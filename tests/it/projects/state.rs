@@ -83,3 +83,18 @@ fn a_source_is_fresher_if_it_was_loaded_since() {
     shop.write("target/sources.json", &results("2026-09-02"));
     assert_eq!(shop.listed("-s source_status:fresher --state before"), "raw.src");
 }
+
+#[test]
+fn a_version_must_keep_its_contract() {
+    let shop = Shop::offline().model("select 1 as a");
+    let columns = |columns: &str| {
+        let model = "name: m, versions: [{v: 1}], config: {contract: {enforced: true}}";
+        shop.write("models/m.yml", &format!("models: [{{{model}, columns: [{columns}]}}]"));
+    };
+    columns("{name: a, data_type: int64}");
+    shop.run("parse --target-path prod").succeeds();
+    columns("{name: a, data_type: int64}, {name: b, data_type: int64}");
+    assert_eq!(shop.listed("-s state:modified --state prod"), "m.v1");
+    columns("{name: a, data_type: string}");
+    shop.run("ls -s state:modified --state prod").exits(2).says("the column `a`");
+}
