@@ -11,6 +11,7 @@ mod schema;
 mod span;
 mod table;
 mod value;
+pub mod yaml;
 
 pub use code::{Code, Severity};
 pub use diagnostic::{Diagnostic, Fix, Related, closest, counted};

@@ -177,8 +177,8 @@ impl ProjectArguments {
         let project = Project::load(options);
         let target = project.target();
         // Without the target that was asked for, every table would have another name.
-        let no_target =
-            target.output.as_ref().err().filter(|_| self.target.is_some() && target.has_profile);
+        let is_asked = self.target.is_some() || project.options().env_var("DBT_TARGET").is_some();
+        let no_target = target.output.as_ref().err().filter(|_| is_asked && target.has_profile);
         if let Some(fatal) = project.fatal().or(no_target) {
             return Err(refuse(&project, Refusal::Usage(fatal.clone())));
         }
