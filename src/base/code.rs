@@ -184,6 +184,8 @@ codes! {
     /// lacks: in `partition_by`, `cluster_by`, `unique_key`, `merge_update_columns`,
     /// `stable_columns` or `unstable_columns`.
     ///
+    /// An alias of the same select list counts as a column, since a BigQuery project can allow that.
+    ///
     /// It is reported only when every column in scope is known for certain, from seeds and from the
     /// SQL of models. A source's columns never are, since its properties, `catalog.json` and the
     /// stored schemas may be partial or stale. A run refuses a config that has this finding, and

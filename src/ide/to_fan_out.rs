@@ -15,10 +15,6 @@ use crate::config::{Incremental, Materialization, TimePartition};
 use crate::project::NodeId;
 use crate::sql::{self, Meaning, Origin, TokenKind};
 
-/// What only a plain `incremental` model has.
-const OBSOLETE_KEYS: [&str; 5] =
-    ["partitions", "begin", "batch_size", "lookback", "concurrent_batches"];
-
 pub(super) fn action(document: &Document, id: NodeId) -> Option<Action> {
     let config = document.analysis.config(id).config.as_ref()?;
     let Materialization::Incremental(strategy, _) = &config.materialization else { return None };
@@ -29,7 +25,9 @@ pub(super) fn action(document: &Document, id: NodeId) -> Option<Action> {
         return None;
     }
     let name = partition.field.name();
-    if is_stamped(&document.query(), name) {
+    // A microbatch also filters what it reads, which its SQL does not show.
+    let is_microbatch = matches!(strategy, Incremental::Microbatch(..));
+    if is_microbatch || has_conditional_config(document) || is_stamped(&document.query(), name) {
         return None;
     }
     let parameter = if sql::is_identifier(name) && !sql::is_reserved(name) { name } else { "dt" };
@@ -48,7 +46,9 @@ pub(super) fn action(document: &Document, id: NodeId) -> Option<Action> {
             None => {}
         }
     }
-    OBSOLETE_KEYS.iter().filter(|key| is_own(key) == Some(true)).for_each(|key| set(key, None));
+    if is_own("partitions") == Some(true) {
+        set("partitions", None);
+    }
     if partition_by.get("copy_partitions").is_some() {
         let kept =
             partition_by.entries().iter().filter(|it| it.0.as_str() != Some("copy_partitions"));
@@ -61,6 +61,14 @@ pub(super) fn action(document: &Document, id: NodeId) -> Option<Action> {
     let title = format!("Convert to a fan-out over `{name}`");
     let change = SourceChange::from_iter([difference(document, &text)]);
     Some(Action::new(ActionKind::Refactor, title, change))
+}
+
+/// The other branch's config would be left with SQL that has a parameter.
+fn has_conditional_config(document: &Document) -> bool {
+    let blocks = document.tree.blocks();
+    let is_in_block =
+        |call: GroupId| blocks.iter().any(|it| it.range.contains(document.tree[call].range));
+    document.config_calls().any(is_in_block)
 }
 
 /// Whether the column says when the model ran. Then no set could give an earlier partition its rows
@@ -225,7 +233,8 @@ fn old_filter<'q>(
         return (!is_aggregate).then_some((keyword.text, &sketch.sql.as_str()[range]));
     }
     // The column that the old filter compares, if it passes unchanged into the result.
-    let end = inside.iter().position(|it| it.text.starts_with('>'))?;
+    let end =
+        inside.iter().position(|it| it.text.starts_with('>') || it.is("between") || it.is("in"))?;
     let compared = inside.get(1..end).filter(|it| matches!(it, [_] | [_, _, _]))?;
     let (first, last) = (compared.first()?, compared.last()?);
     let is_same = match semantics.resolve(last.range.start()).map(|it| &it.meaning) {
@@ -301,7 +310,10 @@ fn configured(text: &str, key: &str, value: Option<&str>) -> String {
     let holders = calls.map(holder).collect_vec();
     let entry = holders.iter().rev().find_map(|&it| tree.get(it, key));
     let (range, new) = match (entry, value, holders.first()) {
-        (Some(entry), Some(value), _) => (tree[entry].value, value.to_owned()),
+        (Some(entry), Some(value), _) => match (tree[entry].word, value.strip_prefix('\'')) {
+            (Some(old), Some(word)) if old.is_quoted() => (Some(old.inner), word.replace('\'', "")),
+            _ => (tree[entry].value, value.to_owned()),
+        },
         (Some(entry), None, _) => (tree.removal(&[entry]).pop(), String::new()),
         (None, Some(value), Some(&holder)) => {
             let (range, new) = tree.insertion(holder, Some(key), value);

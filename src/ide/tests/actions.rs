@@ -28,6 +28,16 @@ fn properties(fixture: Fixture) -> String {
 #[test]
 fn the_new_filter_takes_the_place_of_the_old() {
     check(
+        r#"{{ config(materialized="incremental", partition_by={"field": "day"}) }}
+with recent as (
+  select * from {{ ref("orders") }}
+  {% if is_incremental() %} where day between current_date() - 3 and current_date() {% endif %}
+)
+select day, sum(total) as total from recent group by day"#,
+        fan_out,
+        expect![""],
+    );
+    check(
         "{{ config(
     materialized='incremental',
     unique_key='id',
@@ -151,6 +161,22 @@ fn only_a_model_partitioned_by_the_time_of_its_rows_is_converted() {
     check("{{ config(materialized='incremental') }} select 1 as id", fan_out, expect!["none"]);
     check(
         "{{ config(materialized='table', partition_by={'field': 'day'}) }} select * from {{ ref('orders') }}",
+        fan_out,
+        expect!["none"],
+    );
+}
+
+#[test]
+fn a_microbatch_and_a_config_in_a_branch_are_left_alone() {
+    check(
+        "{{ config(materialized='incremental', incremental_strategy='microbatch', event_time='day',
+  begin='2026-01-01', batch_size='day', partition_by={'field': 'day'}) }} select day from t",
+        fan_out,
+        expect!["none"],
+    );
+    check(
+        "{% if true %}{{ config(materialized='incremental', partition_by={'field': 'day'}) }}
+{% else %}{{ config(materialized='table') }}{% endif %} select day from t",
         fan_out,
         expect!["none"],
     );
