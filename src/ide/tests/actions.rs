@@ -35,7 +35,14 @@ with recent as (
 )
 select day, sum(total) as total from recent group by day"#,
         fan_out,
-        expect![""],
+        expect![[r#"
+            Convert to a fan-out over `day`
+            {{ config(materialized="incremental_ext", partition_by={"field": "day"}, incremental_strategy='insert_overwrite', execute_ext={'variable_set_sql': 'select day from unnest([date_sub(current_date(), interval 1 day), current_date()]) as day'}) }}
+            with recent as (
+              select * from {{ ref("orders") }}
+              where day = @day
+            )
+            select day, sum(total) as total from recent group by day"#]],
     );
     check(
         "{{ config(
