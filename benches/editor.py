@@ -27,6 +27,7 @@ FAN_OUT = "models/area_0/marts/marts_37.sql"
 # Much of the project is downstream of this one.
 STAGING = "models/area_0/staging/staging_0.sql"
 MACRO = "macros/money.sql"
+PROPERTIES = "models/area_0/marts/properties.yml"
 QUIET = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "NO_GCE_CHECK": "true"}
 
 Json = Any
@@ -34,9 +35,8 @@ Json = Any
 
 class Editor:
     def __init__(self, command: list[str], root: Path) -> None:
-        self.server = subprocess.Popen(
-            command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
+        pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
+        self.server = subprocess.Popen(command, cwd=root, stdin=pipe, stdout=pipe, stderr=nowhere)
         self.root, self.last_id = root, 0
         self.texts: dict[str, str] = {}
         self.versions: dict[str, int] = {}
@@ -145,7 +145,7 @@ def p95(work: Callable[[], object], count: int = 100) -> float:
     """With a typist's pauses, in which the server turns to the rest of the project."""
     pauses, times = random.Random(0), []
     for _ in range(count):
-        time.sleep(pauses.uniform(0.02, 0.15))
+        time.sleep(pauses.uniform(0.03, 0.25))
         times.append(milliseconds(work))
     return statistics.quantiles(times, n=20)[-1]
 
@@ -214,6 +214,14 @@ def macro_edit(command: list[str], root: Path) -> float:
         return p95(once)
 
 
+def properties_edit(command: list[str], root: Path) -> float:
+    with editing(command, root, PROPERTIES) as editor:
+        editor.settle()
+        return p95(
+            lambda: (editor.type(PROPERTIES, "One row"), editor.wait_for_findings(PROPERTIES))
+        )
+
+
 def memory(command: list[str], root: Path) -> Iterator[float]:
     """After each 2,000 edits. Every 200th is to a macro, and has all checked again."""
     with editing(command, root, STAGING, MACRO) as editor:
@@ -249,7 +257,10 @@ def main(binary: Path, directory: Path) -> None:
         row(work, edit(ours, root, name), "warm `dbt compile -s`", compiled)
         for size in (50, 20_000):
             row(f"The same on {size:,} models", edit(ours, projects[size], name))
-    row("An edit to a macro of every model, to an open model's preview, p95", macro_edit(ours, root))
+    row(
+        "An edit to a macro of every model, to an open model's preview, p95", macro_edit(ours, root)
+    )
+    row("An edit to a properties file, to its diagnostics, p95", properties_edit(ours, root))
     for what, taken in many_sets(ours, root):
         row(f"An edit to a model with 10,000 inline sets, to its {what}, p95", taken)
     sizes = ", ".join(f"{size:.0f}" for size in memory(ours, root))

@@ -40,7 +40,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
-use tokio::sync::{Notify, RwLock};
+use tokio::sync::{Notify, RwLock, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tower_lsp_server::jsonrpc::{Error, ErrorCode, Result};
 use tower_lsp_server::ls_types::Uri;
@@ -134,7 +134,8 @@ impl Server {
 
     /// The file as it is now, in the project that it belongs to.
     fn locate(&self, uri: &Uri) -> Result<(Snapshot, Option<FileId>)> {
-        let located = self.write(|workspace| workspace.locate(uri));
+        let opened = self.workspace.lock().opened(uri);
+        let located = opened.or_else(|| self.write(|workspace| workspace.locate(uri)));
         located.ok_or_else(|| failed("this file is in no dbt project"))
     }
 
@@ -168,10 +169,17 @@ impl Server {
 
 const PANICKED: &str = "dbt-fanout itself failed (the server's log has the details)";
 
-/// Answers a request off the thread that reads messages.
+/// Answers a request off the thread that reads messages. Only a few are worked on at once, so that
+/// those which a fast typist's editor cancels are never begun.
 async fn compute<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
+    static TURNS: Semaphore = Semaphore::const_new(6);
+    let turn = TURNS.acquire().await;
+    let work = move || {
+        let _turn = turn;
+        work()
+    };
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(panicked()))
 }
 
@@ -182,4 +190,17 @@ fn failed(message: impl Into<String>) -> Error {
 
 fn panicked() -> Error {
     Error { message: PANICKED.into(), ..Error::internal_error() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_fails_only_its_request() {
+        for _ in 0..10 {
+            assert_eq!(compute::<()>(|| panic!("a fault")).await, Err(panicked()));
+        }
+        assert_eq!(compute(|| Ok(1)).await, Ok(1));
+    }
 }

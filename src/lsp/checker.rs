@@ -119,7 +119,8 @@ impl Server {
                     self.guarded(|| project.ids().filter(|_| project.fatal().is_none()).collect());
                 let mut workspace = self.workspace.lock();
                 let Some(index) = workspace.if_current(&snapshot) else { return };
-                workspace.projects[index].unchecked = Some(ids);
+                let project = &mut workspace.projects[index];
+                (project.unchecked, project.current.is_unread) = (Some(ids), false);
                 drop(workspace);
                 // All went stale, perhaps through a file or a setting that is not on the screen.
                 if !snapshot.open.is_empty() {

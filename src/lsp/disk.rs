@@ -3,6 +3,7 @@
 //! A client's file events are a shortcut. Many clients have none, and none covers a profile in the
 //! user's home, so a thread also compares times and listings, for a small share of its time.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -83,7 +84,11 @@ impl Workspace {
                 (project.project().files(), project.project().target_directory());
             let is_ours = |path: &&PathBuf| match files.find(path) {
                 Some(file) => !project.current.open.contains_key(&file.id),
-                None => path.starts_with(project.root()) && !path.starts_with(&artifacts),
+                None => {
+                    path.strip_prefix(project.root())
+                        .is_ok_and(|inner| !inner.iter().any(is_of_a_tool))
+                        && !path.starts_with(&artifacts)
+                }
             };
             let ours = paths.iter().filter(is_ours).collect_vec();
             if ours.len() > FEW_FILES || ours.iter().any(|path| files.find(path).is_none()) {
@@ -185,15 +190,20 @@ fn listing(project: &Project) -> impl Iterator<Item = &Path> {
 
 /// The projects in `folder`, and the one around it. What Git ignores is passed over.
 fn projects_in(folder: &Path) -> Vec<PathBuf> {
-    const PASSED_OVER: [&str; 4] = ["dbt_packages", "node_modules", "site-packages", "target"];
     let directories = ignore::WalkBuilder::new(folder)
         .max_depth(Some(SEARCH_DEPTH))
         .filter_entry(|entry| {
-            entry.file_type().is_some_and(|it| it.is_dir())
-                && !PASSED_OVER.iter().any(|&name| entry.file_name() == name)
+            let name = entry.file_name();
+            let is_passed_over = is_of_a_tool(name) || name == "dbt_packages" || name == "target";
+            entry.file_type().is_some_and(|it| it.is_dir()) && !is_passed_over
         })
         .build();
     let directories = directories.flatten().map(ignore::DirEntry::into_path);
     let inside = directories.skip(1).filter(|directory| directory.join(PROJECT_FILE).is_file());
     home_of(folder).map(Path::to_owned).into_iter().chain(inside).collect()
+}
+
+/// Whether a directory of this name is one that tools fill with thousands of files.
+fn is_of_a_tool(name: &OsStr) -> bool {
+    [".git", "node_modules", "site-packages"].iter().any(|it| name == *it)
 }

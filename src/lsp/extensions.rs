@@ -164,7 +164,7 @@ pub(super) fn targets(snapshot: &Snapshot) -> Vec<String> {
     let project = snapshot.project();
     let name = project.root().settings.get("profile").map(ToString::to_string);
     let profiles = project.files()[project.target().file].yaml().as_ref().ok();
-    let name = project.options().profile.clone().or(name);
+    let name = project.options().env_var("DBT_PROFILE").filter(|it| !it.is_empty()).or(name);
     let outputs =
         profiles.zip(name).and_then(|(profiles, name)| profiles.get(&name)?.get("outputs"));
     outputs.iter().flat_map(|it| it.entries()).map(|(name, _)| name.to_string()).collect()

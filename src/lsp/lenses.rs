@@ -27,8 +27,9 @@ pub(super) fn lenses(snapshot: &Snapshot, file: FileId, running: &[Uri]) -> Vec<
     for runnable in ide::runnables(&snapshot.analysis, file) {
         let Some(offer) = Offer::new(snapshot, &runnable, running) else { continue };
         let lens = |range, it| CodeLens { range: text.range(range), command: Some(it), data: None };
+        // A narrow window cuts the line off, so the rarer commands come last.
         let summary = offer.command(Verb::Preview, &runnable.summary, |_| {});
-        let commands = [summary].into_iter().chain(offer.main());
+        let commands = offer.main().into_iter().chain([summary]).chain(offer.rarer());
         lenses.extend(commands.map(|command| lens(runnable.range, command)));
         lenses.extend(runnable.sets.iter().map(|set| lens(set.range, offer.run_set(set))));
     }
@@ -104,7 +105,7 @@ fn commands(snapshot: &Snapshot, span: Span, running: &[Uri]) -> Vec<Command> {
     };
     let set = offer.runnable.sets.iter().find(|set| set.range.touches(offset));
     let mut commands = set.map(|set| offer.run_set(set)).into_iter().collect_vec();
-    commands.extend(offer.main());
+    commands.extend(offer.main().into_iter().chain(offer.rarer()));
     let (project, id) = (snapshot.project(), offer.runnable.node);
     if !project.node(id).references.is_empty() {
         commands.push(offer.command(Verb::Run, "Run locally with upstream", |it| {
@@ -172,14 +173,24 @@ impl<'a> Offer<'a> {
             && Changed::default().upstreams_of(project, id).is_ok_and(|it| !it.is_empty())
     }
 
-    /// Those that are lenses as well as actions.
     fn main(&self) -> Vec<Command> {
-        let mut commands = vec![
+        let failure = self.snapshot.failures.get(&self.file);
+        let retry = failure.and_then(|failure| {
+            let title = if failure.failed_sets > 0 { "Retry failed sets" } else { "Retry" };
+            Some(Verb::Retry.titled(title, failure.retry.as_ref()?))
+        });
+        let cancel = self.is_running.then(|| self.command(Verb::Cancel, "Cancel", |_| {}));
+        let always = [
             self.command(Verb::Run, "Run", |_| {}),
             self.command(Verb::Run, "Run locally", |it| it.local = Some(true)),
             self.command(Verb::Preview, "Preview", |_| {}),
             self.command(Verb::Estimate, "Estimate", |_| {}),
         ];
+        cancel.or(retry).into_iter().chain(always).collect()
+    }
+
+    fn rarer(&self) -> Vec<Command> {
+        let mut commands = Vec::new();
         let config = &self.snapshot.project().node(self.runnable.node).config;
         if config.materialized().is_some_and(|it| it.starts_with("incremental")) {
             commands
@@ -198,14 +209,6 @@ impl<'a> Offer<'a> {
                 "dbt-fanout.backfill".into(),
                 Some(vec![argument]),
             ));
-        }
-        let failure = self.snapshot.failures.get(&self.file);
-        if self.is_running {
-            commands.push(self.command(Verb::Cancel, "Cancel", |_| {}));
-        } else if let Some((failure, retry)) = failure.and_then(|it| Some((it, it.retry.as_ref()?)))
-        {
-            let title = if failure.failed_sets > 0 { "Retry failed sets" } else { "Retry" };
-            commands.push(Verb::Retry.titled(title, retry));
         }
         commands
     }

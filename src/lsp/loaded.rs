@@ -46,6 +46,7 @@ impl Loaded {
             open: Arc::default(),
             failures: Arc::default(),
             suspects: Arc::default(),
+            is_unread: true,
             client,
             local: settings.local,
             texts: Arc::default(),

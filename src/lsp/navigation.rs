@@ -18,7 +18,8 @@ pub(super) fn definition(
     snapshot: &Snapshot,
     position: FilePosition,
 ) -> Option<GotoDefinitionResponse> {
-    let found = ide::definition(&snapshot.analysis, position)?;
+    let evident = snapshot.is_unread.then(|| ide::evident_definition(&snapshot.analysis, position));
+    let found = evident.flatten().or_else(|| ide::definition(&snapshot.analysis, position))?;
     if !snapshot.client.definition_links {
         let locations = found.targets.iter().filter_map(|it| snapshot.location(focus(it)));
         return Some(GotoDefinitionResponse::Array(locations.collect()));

@@ -8,6 +8,7 @@ use super::run::reasons;
 use super::snapshot::Snapshot;
 use super::{Server, compute, extensions};
 use crate::base::{Kind, Value, counted};
+use crate::config::SetSource;
 use crate::engine::{Engine, Refusal, Shown, Status, Subject};
 
 const DEFAULT_ROWS: usize = 100;
@@ -18,13 +19,24 @@ impl Server {
         let (choices, prepared) = (&call.arguments.choices, call.clone());
         let (analysis, id, label) = compute(move || {
             let snapshot = prepared.reload("show");
-            extensions::excerpt(&snapshot, prepared.file, &prepared.arguments.choices)
+            let excerpt =
+                extensions::excerpt(&snapshot, prepared.file, &prepared.arguments.choices);
+            // This renders the template, which the thread that reads messages must not wait for.
+            excerpt.inspect(|(analysis, id, _)| _ = analysis.config(*id))
         })
         .await?;
         let name = analysis.project().declaration(id).name.clone();
+        let set_index = choices.first_set().unwrap_or(0);
+        let fan_out = analysis.config(id).config.as_ref().and_then(|it| it.fan_out());
+        let set = fan_out.map_or(String::new(), |fan_out| match &fan_out.source {
+            SetSource::Values(sets) if set_index < sets.len() => {
+                format!(" for {}", sets[set_index])
+            }
+            _ => format!(" for set {set_index}"),
+        });
         let shown = Shown {
             subject: Subject::Node(id),
-            set_index: choices.first_set().unwrap_or(0),
+            set_index,
             limit: Some(choices.limit.unwrap_or(DEFAULT_ROWS).min(MAX_ROWS)),
         };
         let query = move |engine: &Engine| engine.show(&analysis, &shown);
@@ -34,7 +46,7 @@ impl Server {
                 return Ok(self.refused(&call, &format!("{label} has no rows to show"), &refusal));
             }
         };
-        let message = format!("{label}: {}", counted(rows.rows.len(), "row"));
+        let message = format!("{label}{set}: {}", counted(rows.rows.len(), "row"));
         if !call.snapshot.client.is_plugin {
             let page = format!("# {message}\n\n{}\n", rows.markdown());
             self.open_document(&call.snapshot, format!("{name}.rows.md"), &page).await?;

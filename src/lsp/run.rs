@@ -288,6 +288,9 @@ impl Run {
                 )
             }
             _ if report.is_none() => format!("{name} was not run: {cause}"),
+            _ if sets(SetState::Error) > 0 && cause.contains("failed") => {
+                format!("{name}: {cause}")
+            }
             _ => format!("{name} failed: {cause}"),
         };
         let mut outcome = json!({

@@ -32,6 +32,8 @@ pub(super) struct Snapshot {
     /// By the file of the model whose last run failed.
     pub(super) failures: Arc<FxHashMap<FileId, Failure>>,
     pub(super) suspects: Arc<FxHashMap<FileId, Suspects>>,
+    /// Until the project's nodes are first listed, which parses all its properties files.
+    pub(super) is_unread: bool,
     pub(super) client: Abilities,
     /// The setting.
     pub(super) local: bool,

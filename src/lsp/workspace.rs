@@ -99,12 +99,15 @@ impl Workspace {
         }
     }
 
+    /// As [`Workspace::locate`], for an open document that only one project reads. It loads nothing.
+    pub(super) fn opened(&self, uri: &Uri) -> Option<(Snapshot, Option<FileId>)> {
+        let holders = self.projects.iter().filter_map(|it| Some((it, it.opened_as(uri)?.id)));
+        let (project, file) = holders.exactly_one().ok()?;
+        Some((project.current.clone(), Some(file)))
+    }
+
     /// The project of the file at `uri`, and the file if the project knows it.
     pub(super) fn locate(&mut self, uri: &Uri) -> Option<(Snapshot, Option<FileId>)> {
-        let holds = |project: &&Loaded| project.opened_as(uri).is_some();
-        if let Ok(project) = self.projects.iter().filter(holds).exactly_one() {
-            return Some((project.current.clone(), project.opened_as(uri).map(|file| file.id)));
-        }
         let (index, path) = self.places(uri).into_iter().next()?;
         let project = &self.projects[index];
         Some((project.current.clone(), project.project().files().find(&path).map(|file| file.id)))

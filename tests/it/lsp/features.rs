@@ -98,6 +98,22 @@ fn definitions_references_and_highlights() {
 }
 
 #[test]
+fn the_first_definition_is_the_one_that_the_read_project_gives() {
+    let shop = shop();
+    shop.write("models/up_next.sql", "select 2 as id");
+    let versions =
+        "models:\n- name: up\n  versions: [{v: 1, defined_in: up}, {v: 2, defined_in: up_next}]\n";
+    for (properties, file) in [("", UP), (versions, "models/up_next.sql")] {
+        shop.write("models/up.yml", properties);
+        let mut editor = Editor::start(&shop);
+        let first = editor.at("definition", M, "up'", json!({}));
+        assert_eq!(first[0]["targetUri"], editor.uri(file));
+        editor.settle();
+        assert_eq!(editor.at("definition", M, "up'", json!({})), first);
+    }
+}
+
+#[test]
 fn a_rename_moves_the_models_file_or_is_refused_whole() {
     let shop = shop();
     let [mut rich, mut plain] = editors(&shop);
@@ -125,7 +141,7 @@ fn a_rename_moves_the_models_file_or_is_refused_whole() {
 }
 
 #[test]
-fn a_quick_fix_mends_its_finding() {
+fn a_quick_fix_mends_its_finding_which_links_to_the_reference() {
     let shop = shop();
     let commands_only = json!({"capabilities": {"workspace": {"applyEdit": true}}});
     for mut editor in [Editor::start(&shop), Editor::with(&shop, commands_only)] {
@@ -133,6 +149,12 @@ fn a_quick_fix_mends_its_finding() {
         editor.replace(M, "'up'", "'upp'");
         assert_eq!(editor.findings(M).len(), 1);
         let diagnostic = editor.shown()[M][0].clone();
+        let link =
+            url::Url::parse(diagnostic["codeDescription"]["href"].as_str().unwrap()).unwrap();
+        let reference = std::fs::read_to_string(link.to_file_path().unwrap()).unwrap();
+        assert_eq!(link.fragment(), Some("unknown-ref"));
+        assert!(reference.contains("## unknown-ref\n"));
+
         let context = json!({"diagnostics": [diagnostic], "only": ["quickfix"]});
         let params = json!({"range": diagnostic["range"], "context": context});
         let actions = editor.ask("textDocument/codeAction", M, params);

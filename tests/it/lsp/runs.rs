@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use super::client::{Editor, each};
 use super::{M, MODEL};
 use crate::exactly_once::has_value;
-use crate::fixture::{Shop, wait_until};
+use crate::fixture::{Shop, daily, wait_until};
 use crate::support::stand_in::{Config, JobFault, StandIn};
 
 const NUMBERS: &str = "select n from $ds.m order by n";
@@ -184,6 +184,7 @@ fn rows_are_shown_for_a_model_a_cte_or_a_selection() {
     editor.open(M);
     let shown = editor.command("show", M, json!({"setIndexes": [1], "limit": 2}));
     assert_eq!(shown["rows"], json!([["22"], ["23"]]), "{shown}");
+    assert_eq!(shown["message"], "m for n=2: 2 rows");
     assert_eq!(shown["columns"], json!([{"name": "n", "type": "INT64"}]));
     assert!(shop.read("target/editor/m.rows.md").contains("| 22 |\n| 23 |"));
 
@@ -217,4 +218,16 @@ fn refreshed_schemas_complete_a_sources_columns_also_after_a_restart() {
     assert_eq!(columns(&mut editor), ["id", "label"]);
     assert_eq!(editor.settled(M), [""; 0], "the table may have gained `x` since");
     assert_eq!(columns(&mut Editor::start(&shop)), ["id", "label"]);
+}
+
+#[test]
+fn changed_partitions_are_offered_with_a_gateway_and_a_tracked_input() {
+    let offer = |shop: &Shop| lens(&mut Editor::start(shop), "Run changed partitions");
+    let shop = Shop::offline().model(&daily("", "select * from {{ ref('up') }} where dt = @day"));
+    shop.write("models/up.sql", &daily("enable_changetracking=true", "select @day as dt"));
+    assert_eq!(offer(&shop), None);
+    let shop = shop.setting("gateway", json!({"url": "postgresql://postgres@127.0.0.1:9/none"}));
+    assert_eq!(offer(&shop).unwrap()["arguments"][0]["changed"], true);
+    shop.write("models/up.sql", "select current_date as dt");
+    assert_eq!(offer(&shop), None);
 }

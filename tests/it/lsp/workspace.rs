@@ -148,3 +148,27 @@ fn a_missing_profile_is_told_once_and_all_else_works() {
     let messages = editor.messages();
     assert!(messages.len() == 1 && messages[0].contains("no profile `shop`"), "{messages:?}");
 }
+
+#[test]
+fn a_missing_package_is_one_finding_and_all_else_works() {
+    let shop = Shop::offline().model(MODEL);
+    shop.write("packages.yml", "packages:\n- package: dbt-labs/dbt_utils\n  version: 1.3.0\n");
+    for name in ["a", "b", "c"] {
+        shop.write(
+            &format!("models/{name}.sql"),
+            "select {{ dbt_utils.star(ref('m')) }} from {{ ref('m') }}",
+        );
+    }
+    let mut editor = Editor::start(&shop);
+    editor.open("models/a.sql");
+    editor.settle();
+    let shown: Vec<Json> = editor.shown().into_values().flatten().collect();
+    assert_eq!(each(&json!(shown), "/code"), ["missing-package"]);
+    assert!(shown[0]["message"].as_str().unwrap().contains("deps"));
+    assert_eq!(editor.ask("dbt-fanout/preview", M, json!({}))["setCount"], 2);
+
+    shop.write("dbt_packages/dbt_utils/dbt_project.yml", "name: dbt_utils\n");
+    shop.write("dbt_packages/dbt_utils/macros/star.sql", "{% macro star(from) %}n{% endmacro %}");
+    editor.settle();
+    assert_eq!(editor.shown().len(), 0);
+}
