@@ -6,6 +6,7 @@ use super::client::{Editor, each};
 use super::{M, MODEL};
 use crate::exactly_once::has_value;
 use crate::fixture::{Shop, daily, wait_until};
+use crate::gateway::Gate;
 use crate::support::stand_in::{Config, JobFault, StandIn};
 
 const NUMBERS: &str = "select n from $ds.m order by n";
@@ -230,4 +231,20 @@ fn changed_partitions_are_offered_with_a_gateway_and_a_tracked_input() {
     assert_eq!(offer(&shop).unwrap()["arguments"][0]["changed"], true);
     shop.write("models/up.sql", "select current_date as dt");
     assert_eq!(offer(&shop), None);
+}
+
+#[test]
+fn changed_partitions_are_run_and_many_are_asked_about_first() {
+    let gate = Gate::with_source();
+    gate.write(M, &daily("", "select dt, v from {{ source('raw', 'src') }} where dt = @day"));
+    gate.query("insert $ds.src select 1, d, 1 from unnest(generate_date_array('2026-01-01', '2026-04-10')) as d");
+    let (mut editor, choices) = (Editor::start(&gate), json!({"changed": "raw.src", "batch": 60}));
+    assert_eq!(editor.command("run", M, choices.clone())["status"], "error");
+    let question = &editor.received("window/showMessageRequest")[0];
+    assert_eq!(question["message"], "Run all 102 partitions of m?");
+    editor.choice = Some("Run all");
+    assert_eq!(editor.command("run", M, choices.clone())["nodes"][0]["done"], 102);
+    gate.query("insert $ds.src values (3, '2026-09-03', 3)");
+    assert_eq!(editor.command("run", M, choices)["nodes"][0]["done"], 1);
+    assert_eq!(gate.rows("select count(*) from $ds.m"), "103");
 }
