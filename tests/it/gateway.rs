@@ -24,7 +24,7 @@ use crate::support::stand_in::{Config, StandIn};
 use crate::support::{RUNTIME, block_on, emulator, http};
 
 /// A project behind a stand-in, with a database of its own.
-struct Gate {
+pub struct Gate {
     shop: Shop,
     stand_in: StandIn,
     database: String,
@@ -79,7 +79,7 @@ impl Gate {
     }
 
     /// With the source `raw.src`, partitioned by the day `dt`, which has a row on 1 and on 2 September.
-    fn with_source() -> Gate {
+    pub fn with_source() -> Gate {
         let gate = Gate::new();
         gate.query("create table $ds.src (id int64, dt date, v int64) partition by dt");
         gate.query("insert $ds.src values (1, '2026-09-01', 10), (2, '2026-09-02', 20)");
