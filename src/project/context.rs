@@ -305,11 +305,14 @@ impl Host for Context {
                     Value::map([("version", it.settings.get("version").cloned().into())]),
                 )
             })),
-            // What `on-run-end` sees, where nothing has run.
+            // What `on-run-end` sees: nothing under `compile`, and who knows what before a command.
             ("results" | "schemas" | "database_schemas", Some(subject))
                 if self.project.kind(subject.id) == NodeKind::Operation =>
             {
-                Value::list::<Value>([])
+                match self.surroundings.selected {
+                    Some(_) => Value::list::<Value>([]),
+                    None => Kind::Unknown.into(),
+                }
             }
             _ => return self.project.options().invocation.global(name),
         })

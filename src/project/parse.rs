@@ -68,6 +68,10 @@ impl Parser<'_> {
         if let Err(error) = self.render_code() {
             self.node.errors.push(error);
         }
+        if self.declaration.kind == NodeKind::Operation {
+            // A hook has no table to misname, and it is rendered again with the results of the run.
+            self.node.unknown = None;
+        }
         if !self.node.calls.is_empty() {
             self.merge();
         }
