@@ -172,11 +172,8 @@ impl NodeConfig {
                 Strategy::Overwrite(Overwrite { partition, .. }, _),
                 _,
             ) => {
-                format!(
-                    "incremental_ext, overwrite by {} of {}",
-                    partition.granularity.as_str(),
-                    partition.field
-                )
+                let (field, unit) = (&partition.field, partition.granularity.as_str());
+                format!("incremental_ext, overwrite on {field}, by {unit}")
             }
         }
     }

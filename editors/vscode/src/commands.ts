@@ -1,7 +1,7 @@
 // The commands of the palette, the title bar, the lenses and the light bulb.
 
 import * as vscode from "vscode";
-import type { Arguments, Preview } from "../shared/protocol.ts";
+import type { Arguments, Preview } from "../common/protocol.ts";
 import type { Documents } from "./documents.ts";
 import type { Previews } from "./preview.ts";
 import { messageOf, type Server } from "./server.ts";

@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import * as path from "node:path";
 import * as vscode from "vscode";
-import type { Preview } from "../shared/protocol.ts";
+import type { Preview } from "../common/protocol.ts";
 import { type Server, settings } from "./server.ts";
 
 const PROJECT_FILE = "dbt_project.yml";

@@ -4,8 +4,8 @@
 // position and its colours.
 
 import * as vscode from "vscode";
-import { counted } from "../shared/format.ts";
-import type { Arguments } from "../shared/protocol.ts";
+import { counted } from "../common/format.ts";
+import type { Arguments } from "../common/protocol.ts";
 import type { Documents } from "./documents.ts";
 import { Script } from "./script.ts";
 import type { Server } from "./server.ts";

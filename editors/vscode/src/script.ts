@@ -1,7 +1,7 @@
 // A read-only document that holds a model's script.
 
 import * as vscode from "vscode";
-import type { Preview } from "../shared/protocol.ts";
+import type { Preview } from "../common/protocol.ts";
 import { coalesced } from "./coalesce.ts";
 import { messageOf, type Server } from "./server.ts";
 

@@ -7,7 +7,7 @@ import * as path from "node:path";
 import { promisify } from "node:util";
 import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
-import type { Arguments, Location, Project, RunUpdate } from "../shared/protocol.ts";
+import type { Arguments, Location, Project, RunUpdate } from "../common/protocol.ts";
 
 /** On shutdown the server cancels its jobs on BigQuery, which takes a few round trips. */
 const SHUTDOWN_MS = 10_000;

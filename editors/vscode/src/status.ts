@@ -1,7 +1,7 @@
 // Where a run would write, in the status bar.
 
 import * as vscode from "vscode";
-import type { Project } from "../shared/protocol.ts";
+import type { Project } from "../common/protocol.ts";
 import { coalesced } from "./coalesce.ts";
 import type { Documents } from "./documents.ts";
 import { type Server, type State, settings } from "./server.ts";

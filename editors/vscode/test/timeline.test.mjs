@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { duration, size } from "../shared/format.ts";
-import { History } from "../shared/history.ts";
-import { spansOf } from "../shared/timeline.ts";
+import { duration, size } from "../common/format.ts";
+import { History } from "../common/history.ts";
+import { spansOf } from "../common/timeline.ts";
 
 const at = (seconds) => new Date(seconds * 1000).toISOString();
 const update = (id, sets, outcome) => ({

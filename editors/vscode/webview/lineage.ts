@@ -8,9 +8,9 @@ import {
   type NodeLabel,
   type Point,
 } from "@dagrejs/dagre";
-import { counted } from "../shared/format.ts";
-import type { ToLineage } from "../shared/messages.ts";
-import type { Lineage, LineageNode } from "../shared/protocol.ts";
+import { counted } from "../common/format.ts";
+import type { ToLineage } from "../common/messages.ts";
+import type { Lineage, LineageNode } from "../common/protocol.ts";
 import { button, html, listen, send, setText, svg } from "./page.ts";
 
 const NODE_HEIGHT = 42;

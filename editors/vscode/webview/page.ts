@@ -1,6 +1,6 @@
 // What every view needs. Data reaches the page only as text nodes and attribute values.
 
-import type { FromView } from "../shared/messages.ts";
+import type { FromView } from "../common/messages.ts";
 
 const host = acquireVsCodeApi();
 

@@ -1,6 +1,6 @@
 // The results grid.
 
-import type { ToResults } from "../shared/messages.ts";
+import type { ToResults } from "../common/messages.ts";
 import { type Column, Grid } from "./grid.ts";
 import { button, html, listen, send, setText } from "./page.ts";
 

@@ -1,10 +1,10 @@
 // The runs view: one run's summary, timeline and sets.
 
-import { counted, duration, size } from "../shared/format.ts";
-import { History, type Run } from "../shared/history.ts";
-import type { ToRuns } from "../shared/messages.ts";
-import type { Outcome, SetState } from "../shared/protocol.ts";
-import { isActive, type Span, spansOf } from "../shared/timeline.ts";
+import { counted, duration, size } from "../common/format.ts";
+import { History, type Run } from "../common/history.ts";
+import type { ToRuns } from "../common/messages.ts";
+import type { Outcome, SetState } from "../common/protocol.ts";
+import { isActive, type Span, spansOf } from "../common/timeline.ts";
 import { type Column, Grid } from "./grid.ts";
 import { button, html, listen, send, setText } from "./page.ts";
 import { Timeline, toneOf } from "./timeline.ts";

@@ -1,7 +1,7 @@
 // A run at a glance: a lane for each worker, and a bar for each set.
 
-import { duration } from "../shared/format.ts";
-import type { Span } from "../shared/timeline.ts";
+import { duration } from "../common/format.ts";
+import type { Span } from "../common/timeline.ts";
 import { html } from "./page.ts";
 
 const TALLEST_LANE = 12;

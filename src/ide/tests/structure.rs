@@ -162,7 +162,7 @@ select 1 as id",
     check(
         "{{ config(materialized='incremental_ext', incremental_strategy='insert_overwrite', partition_by={'field': 'd'}, execute_ext={'variable_set_sql': 'select 1'}) }}",
         lenses,
-        expect!["sets from a query · 1 worker · overwrite by day of d"],
+        expect!["sets from a query · 1 worker · overwrite on d, by day"],
     );
     check(
         "select 1 as id, 2 as n

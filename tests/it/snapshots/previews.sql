@@ -105,7 +105,7 @@ FROM `local`.`dev`.`merge` AS DBT_INTERNAL_DEST
 GROUP BY DBT_INTERNAL_DEST.id, DBT_INTERNAL_DEST.name HAVING COUNT(*) > 1 LIMIT 5;
 
 
--- overwrite: incremental_ext, overwrite by day of dt
+-- overwrite: incremental_ext, overwrite on dt, by day
 -- The columns are inferred from the model. A run takes them from the table.
 
 -- 1. Create the table
@@ -153,7 +153,7 @@ BEGIN
 END;
 
 
--- overwrite: incremental_ext, overwrite by day of dt
+-- overwrite: incremental_ext, overwrite on dt, by day
 -- The columns are inferred from the model. A run takes them from the table.
 
 -- 1. Create the table

@@ -1,8 +1,8 @@
 // Keeps the lineage view on the active model.
 
 import type * as vscode from "vscode";
-import type { ToLineage } from "../../shared/messages.ts";
-import type { Lineage } from "../../shared/protocol.ts";
+import type { ToLineage } from "../../common/messages.ts";
+import type { Lineage } from "../../common/protocol.ts";
 import { coalesced } from "../coalesce.ts";
 import type { Documents } from "../documents.ts";
 import { messageOf, type Server } from "../server.ts";

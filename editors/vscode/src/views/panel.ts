@@ -1,7 +1,7 @@
 // A page in VS Code's panel. Its script is webview/<name>.ts.
 
 import * as vscode from "vscode";
-import type { FromView } from "../../shared/messages.ts";
+import type { FromView } from "../../common/messages.ts";
 import { reveal } from "../server.ts";
 
 export class Panel<Message> {

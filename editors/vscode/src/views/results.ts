@@ -1,8 +1,8 @@
 // Fetches the rows for the results grid.
 
 import type * as vscode from "vscode";
-import type { ToResults } from "../../shared/messages.ts";
-import type { Arguments, Rows } from "../../shared/protocol.ts";
+import type { ToResults } from "../../common/messages.ts";
+import type { Arguments, Rows } from "../../common/protocol.ts";
 import { messageOf, type Server, settings } from "../server.ts";
 import { Panel } from "./panel.ts";
 

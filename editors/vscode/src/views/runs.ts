@@ -1,9 +1,9 @@
 // Starts runs, and keeps their history for the runs view.
 
 import * as vscode from "vscode";
-import { History } from "../../shared/history.ts";
-import type { FromView, ToRuns } from "../../shared/messages.ts";
-import type { Arguments, Outcome, RunUpdate } from "../../shared/protocol.ts";
+import { History } from "../../common/history.ts";
+import type { FromView, ToRuns } from "../../common/messages.ts";
+import type { Arguments, Outcome, RunUpdate } from "../../common/protocol.ts";
 import { resourcePaths, setContext } from "../documents.ts";
 import type { Server } from "../server.ts";
 import { Panel } from "./panel.ts";
