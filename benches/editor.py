@@ -135,18 +135,19 @@ def editing(command: list[str], root: Path, *names: str) -> Iterator[Editor]:
         editor.server.wait()
 
 
-def milliseconds(work: Callable[[], object]) -> float:
+def milliseconds(*steps: Callable[[], object]) -> float:
     started = time.perf_counter()
-    work()
+    for step in steps:
+        step()
     return (time.perf_counter() - started) * 1000
 
 
-def p95(work: Callable[[], object], count: int = 100) -> float:
+def p95(*steps: Callable[[], object]) -> float:
     """With a typist's pauses, in which the server turns to the rest of the project."""
     pauses, times = random.Random(0), []
-    for _ in range(count):
+    for _ in range(100):
         time.sleep(pauses.uniform(0.03, 0.25))
-        times.append(milliseconds(work))
+        times.append(milliseconds(*steps))
     return statistics.quantiles(times, n=20)[-1]
 
 
@@ -166,7 +167,7 @@ def after_save(command: list[str], root: Path) -> float:
         def once() -> float:
             editor.define()
             time.sleep(0.1)
-            return milliseconds(lambda: (editor.save(FAN_OUT), editor.define()))
+            return milliseconds(lambda: editor.save(FAN_OUT), editor.define)
 
         return statistics.median(once() for _ in range(21))
 
@@ -198,7 +199,7 @@ def many_sets(command: list[str], root: Path) -> Iterator[tuple[str, float]]:
             "completions": lambda: editor.ask("textDocument/completion", name, "select"),
         }
         for what, wait in work.items():
-            yield what, p95(lambda wait=wait: (editor.type(name, "select"), wait()), 40)
+            yield what, p95(lambda: editor.type(name, "select"), wait)
     (root / name).unlink()
 
 
@@ -218,7 +219,7 @@ def properties_edit(command: list[str], root: Path) -> float:
     with editing(command, root, PROPERTIES) as editor:
         editor.settle()
         return p95(
-            lambda: (editor.type(PROPERTIES, "One row"), editor.wait_for_findings(PROPERTIES))
+            lambda: editor.type(PROPERTIES, "One row"), lambda: editor.wait_for_findings(PROPERTIES)
         )
 
 
@@ -250,7 +251,8 @@ def main(binary: Path, directory: Path) -> None:
         ("Start, to the first definition, median", first_definition),
         ("A save, to the next definition, median", after_save),
     ]:
-        row(work, measure(ours, root), "dbt-language-server", peer and measure([peer], root))
+        theirs = measure([peer], root) if peer else None
+        row(work, measure(ours, root), "dbt-language-server", theirs)
     compiled = dbt_compile(root) if shutil.which("dbt") else None
     for what, name in [("a fan-out", FAN_OUT), ("a model that many read", STAGING)]:
         work = f"An edit to {what}, to its diagnostics and preview, p95"
