@@ -254,10 +254,9 @@ impl Site for Live<'_> {
             }
             Change::Describe { table, description, columns } => {
                 let columns = columns.into_iter().map(column_metadata).collect();
-                session.block_on(session.client.update_table(
-                    &table,
-                    &Metadata { description, columns, ..Metadata::default() },
-                ))
+                session.block_on(
+                    session.client.update_table(&table, &Metadata { description, columns }),
+                )
             }
             Change::Copy { from, to } => self.replace(&Work::Copy { from, to }).map(drop),
             Change::Load { table, columns, csv } => {

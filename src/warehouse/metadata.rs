@@ -1,4 +1,4 @@
-//! Changes to columns, descriptions, labels and policy tags. What is not named stays as it is.
+//! Changes to columns, descriptions and policy tags. What is not named stays as it is.
 
 use reqwest::header::IF_MATCH;
 use reqwest::{Method, StatusCode};
@@ -8,15 +8,12 @@ use serde_json::{Map, Value as Json, json};
 use super::catalog::table_path;
 use super::client::Purpose;
 use super::schema::Field;
-use super::work::legal_labels;
 use super::{Client, Failure, backoff};
 use crate::base::{Column, DataType, TableName};
 
 #[derive(Debug, Clone, Default)]
 pub struct Metadata {
     pub description: Option<String>,
-    /// Made legal on the way, and added to those that are there.
-    pub labels: Vec<(String, String)>,
     /// Columns that the table lacks are passed over, as in dbt.
     pub columns: Vec<ColumnMetadata>,
 }
@@ -41,15 +38,6 @@ impl Client {
         self.update(&table_path(name), |table| add_fields(&mut table["schema"], columns)).await
     }
 
-    pub async fn update_dataset(
-        &self,
-        project: &str,
-        dataset: &str,
-        metadata: &Metadata,
-    ) -> Result<(), Failure> {
-        self.update(&[project, "datasets", dataset], |dataset| metadata.apply(dataset)).await
-    }
-
     async fn update(&self, path: &[&str], edit: impl Fn(&mut Json)) -> Result<(), Failure> {
         let mut attempt = 1;
         loop {
@@ -57,7 +45,7 @@ impl Client {
                 Json::Object(self.call(&self.request(Method::GET, path)?, Purpose::Plain).await?);
             let mut wanted = current.clone();
             edit(&mut wanted);
-            let patch: Map<_, _> = ["description", "labels", "schema"]
+            let patch: Map<_, _> = ["description", "schema"]
                 .into_iter()
                 .filter(|&key| wanted[key] != current[key])
                 .map(|key| (key.to_owned(), wanted[key].clone()))
@@ -86,9 +74,6 @@ impl Client {
 impl Metadata {
     fn apply(&self, resource: &mut Json) {
         describe(resource, self.description.as_deref());
-        for (key, value) in legal_labels(&self.labels) {
-            resource["labels"][key] = json!(value);
-        }
         if let Some(schema) = resource.get_mut("schema") {
             self.annotate(schema, "");
         }

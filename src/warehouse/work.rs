@@ -121,7 +121,7 @@ impl Work {
 }
 
 /// Of labels that come to share a key, the last one counts.
-pub(super) fn legal_labels(labels: &[(String, String)]) -> IndexMap<String, String> {
+fn legal_labels(labels: &[(String, String)]) -> IndexMap<String, String> {
     let legal = |text: &str| -> String {
         let is_legal = |c: char| c.is_ascii_alphanumeric() || c == '-';
         let characters = text.trim().chars().take(MAX_LABEL_LENGTH);

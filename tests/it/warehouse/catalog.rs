@@ -3,7 +3,7 @@
 use dbt_fanout::base::{Granularity, Partitioning, RelationKind, TableName};
 use dbt_fanout::warehouse::{ColumnMetadata, Metadata, Query};
 use itertools::Itertools;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::{client, select, sql, succeed, table};
 use crate::support::emulator::{PROJECT, dataset, dataset_name, endpoint, query};
@@ -85,11 +85,9 @@ fn descriptions_and_labels_are_kept_when_columns_are_added() {
     };
     let metadata = Metadata {
         description: Some("it's mine".into()),
-        labels: vec![("Team".into(), "Data Eng".into())],
         columns: vec![column("HOME.city"), column("missing")],
     };
     block_on(client.update_table(&name, &metadata)).unwrap();
-    block_on(client.update_dataset(PROJECT, &dataset, &metadata)).unwrap();
 
     let model =
         "SELECT 1 AS n, STRUCT('z' AS zip, 1 AS city) AS home, [STRUCT(2 AS a, 3 AS b)] AS l";
@@ -101,8 +99,5 @@ fn descriptions_and_labels_are_kept_when_columns_are_added() {
     );
     let table = resource(&format!("{dataset}/tables/t"));
     assert_eq!(table["schema"]["fields"][0]["fields"][0]["description"], "about \"HOME.city\"");
-    for resource in [table, resource(&dataset)] {
-        assert_eq!(resource["description"], "it's mine");
-        assert_eq!(resource["labels"], json!({"team": "data_eng"}));
-    }
+    assert_eq!(table["description"], "it's mine");
 }
