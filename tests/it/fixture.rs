@@ -15,6 +15,16 @@ pub struct Shop {
     pub dataset: String,
     target: Json,
     query: Box<Query>,
+    _cleanup: Option<Cleanup>,
+}
+
+/// Drops a dataset, since every query of the emulator's takes longer with each table that it holds.
+struct Cleanup(String);
+
+impl Drop for Cleanup {
+    fn drop(&mut self) {
+        _ = emulator::try_query(&format!("drop schema {} cascade", self.0));
+    }
 }
 
 type Query = dyn Fn(&str) -> Vec<Vec<Option<String>>> + Send + Sync;
@@ -28,7 +38,7 @@ pub struct Ran {
 impl Shop {
     /// On the emulator.
     pub fn new() -> Shop {
-        Shop::at(emulator::endpoint(), emulator::dataset())
+        Shop::at(emulator::endpoint(), emulator::dataset()).with_cleanup()
     }
 
     /// With an endpoint where nothing listens.
@@ -38,7 +48,11 @@ impl Shop {
 
     pub fn behind(stand_in: &StandIn) -> Shop {
         let dataset = emulator::dataset();
-        Shop::elsewhere(stand_in.target(&dataset), dataset, emulator::query)
+        Shop::elsewhere(stand_in.target(&dataset), dataset, emulator::query).with_cleanup()
+    }
+
+    fn with_cleanup(self) -> Shop {
+        Shop { _cleanup: Some(Cleanup(self.dataset.clone())), ..self }
     }
 
     pub fn at(endpoint: &str, dataset: String) -> Shop {
@@ -60,6 +74,7 @@ impl Shop {
             dataset,
             target,
             query: Box::new(query),
+            _cleanup: None,
         };
         shop.write("dbt_project.yml", "name: shop\nprofile: shop\n");
         let sources = "sources:\n- name: raw\n  schema: '{{ target.schema }}'\n  tables: [{name: src}, {name: shards}]\n";
