@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use dbt_fanout::sql::{self, TokenKind};
 use serde_json::Value as Json;
 
-use crate::fixture::{Ran, Shop};
+use crate::fixture::{Ran, Shop, fan_out};
 use crate::support::emulator;
 
 /// Where the tap logs what dbt sends.
@@ -101,6 +101,19 @@ fn the_preview_equals_what_the_adapter_sends_token_for_token() {
         assert!(!theirs.is_empty());
         assert_eq!(tokens(&preview).join(" "), theirs.join(" "), "{name}");
     }
+}
+
+/// dbt validates each artifact against its schema as it reads it.
+#[test]
+fn dbt_takes_our_manifest_and_results_as_its_state() {
+    let shop = Shop::new().model(&fan_out(2, "", "", "select 1 / (@n - 1) as n"));
+    shop.write("models/same.sql", "select 1 as n");
+    shop.write("models/edited.sql", "select 1 as n");
+    shop.run("build --target-path ours").fails();
+    shop.write("models/edited.sql", "select 2 as n");
+    let arguments = "ls --quiet --output name --state ours --select state:modified result:error";
+    let listed = dbt(&shop, &arguments.split(' ').collect::<Vec<_>>()).succeeds().stdout;
+    assert_eq!(listed, "edited\nm\n");
 }
 
 /// dbt-core 1.11 with the Python adapter. It reaches only the emulator, through the tap.

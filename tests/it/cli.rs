@@ -244,3 +244,13 @@ fn too_many_ephemeral_models_or_sets_are_refused() {
     let shop = shop.model(&crate::fixture::fan_out(1, "", "", "select @n as n"));
     shop.run("run -s m --range n=0..999999999999").fails().says("more than 1000000 sets");
 }
+
+#[test]
+fn a_target_that_is_not_there_is_fatal_and_a_missing_profile_is_a_warning() {
+    let shop = Shop::offline().model("select 1 as n");
+    shop.write(".env", "DBT_TARGET=prod\n");
+    shop.run("check").exits(2).says("prod");
+    shop.write(".env", "");
+    std::fs::remove_file(shop.path().join("profiles.yml")).unwrap();
+    shop.run("check").succeeds().says("0 errors, 1 warning");
+}
