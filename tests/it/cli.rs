@@ -252,5 +252,6 @@ fn a_target_that_is_not_there_is_fatal_and_a_missing_profile_is_a_warning() {
     shop.run("check").exits(2).says("prod");
     shop.write(".env", "");
     std::fs::remove_file(shop.path().join("profiles.yml")).unwrap();
-    shop.run("check").succeeds().says("0 errors, 1 warning");
+    shop.run("check").succeeds().says("No findings");
+    shop.run("compile").succeeds().says("warning: there is no profile `shop`");
 }
