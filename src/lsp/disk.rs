@@ -19,6 +19,8 @@ use crate::project::{File, PROJECT_FILE, Project};
 
 /// The thread rests at least so long, and this many times as long as its last scan took.
 const REST: (Duration, u32) = (Duration::from_secs(1), 200);
+/// One slow scan, on a busy machine, must not leave the disk unwatched for minutes.
+const LONGEST_REST: Duration = Duration::from_secs(20);
 /// A file this young may change again and keep its time, on a file system with a coarse clock.
 const SETTLING: Duration = Duration::from_secs(2);
 /// With more changed files than this, reading all again is quicker.
@@ -67,7 +69,7 @@ pub(super) fn start(server: &Server) {
             };
             let started = Instant::now();
             server.guarded(|| server.scan(&mut stamps));
-            rest = REST.0.max(started.elapsed() * REST.1);
+            rest = (started.elapsed() * REST.1).clamp(REST.0, LONGEST_REST);
             if let Some(folders) = folders {
                 server.guarded(|| server.discover(&folders));
             }
@@ -134,7 +136,10 @@ impl Server {
             let stamps = stamps.entry(root).or_default();
             let mut changed = touched_files(&snapshot, stamps);
             let schemas = SCHEMA_FILES.map(|name| stamp(&project.target_directory().join(name)));
-            let has_new_schemas = stamps.schemas.replace(schemas).is_some_and(|it| it != schemas);
+            let has_new_schemas = match stamps.schemas.replace(schemas) {
+                Some(earlier) => earlier != schemas,
+                None => schemas.into_iter().any(|it| it.is_some() && !predates(it, project)),
+            };
             let fresh = project.reload(project.options().clone());
             changed.retain(|&file| fresh.files()[file].text() != project.files()[file].text());
             let is_relisted = has_new_schemas || !listing(project).eq(listing(&fresh));
@@ -159,19 +164,24 @@ impl Server {
 
 /// The closed files that may have been written since they were last looked at.
 fn touched_files(snapshot: &Snapshot, stamps: &mut Stamps) -> Vec<FileId> {
-    let loaded_at = snapshot.project().options().invocation.started_at.as_duration();
-    let loaded_at = SystemTime::UNIX_EPOCH + loaded_at.unsigned_abs();
     let is_touched = |file: &&Arc<File>| {
         let stamp = stamp(&file.path);
         let is_young = stamp.is_some_and(|it| it.0.elapsed().is_ok_and(|age| age < SETTLING));
         let is_open = snapshot.open.contains_key(&file.id);
         let is_same = match stamps.files.insert(file.id, (!is_young && !is_open).then_some(stamp)) {
             Some(earlier) => earlier == Some(stamp),
-            None => stamp.is_some_and(|(written_at, _)| written_at + SETTLING < loaded_at),
+            None => predates(stamp, snapshot.project()),
         };
         !is_same && !is_open
     };
     loaded::files(snapshot.project()).filter(is_touched).map(|file| file.id).collect()
+}
+
+/// Whether a file was surely written before the project was loaded, for want of an earlier stamp.
+fn predates(stamp: Stamp, project: &Project) -> bool {
+    let loaded_at = project.options().invocation.started_at.as_duration();
+    let loaded_at = SystemTime::UNIX_EPOCH + loaded_at.unsigned_abs();
+    stamp.is_some_and(|(written_at, _)| written_at + SETTLING < loaded_at)
 }
 
 fn stamp(path: &Path) -> Stamp {
